@@ -1,0 +1,1 @@
+//! The protocols that editors and gdb speak.

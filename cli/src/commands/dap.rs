@@ -1,0 +1,8 @@
+//! `backspool dap`.
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn run(_: Arguments) -> anyhow::Result<std::process::ExitCode> {
+    anyhow::bail!("`dap` is not built yet")
+}

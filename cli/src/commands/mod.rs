@@ -1,0 +1,33 @@
+//! The subcommands. Each module has its `Arguments` and a `run` that takes them.
+
+use std::process::ExitCode;
+
+macro_rules! commands {
+    ($($variant:ident => $module:ident,)*) => {
+        $(mod $module;)*
+
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($variant($module::Arguments),)*
+        }
+
+        impl Command {
+            pub fn run(self) -> anyhow::Result<ExitCode> {
+                match self {
+                    $(Self::$variant(arguments) => $module::run(arguments),)*
+                }
+            }
+        }
+    };
+}
+
+commands! {
+    Record => record,
+    Replay => replay,
+    Verify => verify,
+    Info => info,
+    Report => report,
+    Pack => pack,
+    Dap => dap,
+    Gdbserver => gdbserver,
+}

@@ -1,0 +1,1 @@
+//! Crash dumps as targets.

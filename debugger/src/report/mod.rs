@@ -1,0 +1,1 @@
+//! What failed and where, for people and scripts.

@@ -1,0 +1,1 @@
+//! One debugging session: where it stands in time, and how it moves.

@@ -1,0 +1,134 @@
+//! What passes between the engine in each guest process and the one supervisor.
+//!
+//! Each image writes [frames](backspool_trace_format::frame) to a ring of its own in shared memory,
+//! which the supervisor drains. Descriptors travel as [`Message`]s over one `SOCK_SEQPACKET` socket
+//! that the whole tree shares. A guest can scribble on all of this, so the supervisor checks it.
+
+use alloc::vec::Vec;
+use core::sync::atomic::{AtomicU32, AtomicU64};
+
+use backspool_trace_format::{Ending, FileId, ImageId, Origin, OutputStream};
+use rkyv::{Archive, Deserialize, Serialize};
+
+/// The exit status of a recording that failed for a reason of backspool's own.
+pub const RECORDER_FAILED: u8 = 125;
+
+/// The page that every process of a recording maps: the start of a memfd.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct Tree {
+    /// The id for the next image.
+    pub next_image: AtomicU32,
+    /// Set by the supervisor when it takes no more. Guests run on, and log nothing.
+    pub closed: AtomicU32,
+    /// The next sequence number.
+    pub next_sequence: AtomicU64,
+    /// `CLOCK_MONOTONIC` in nanoseconds when the recording began.
+    pub start_time: u64,
+    /// The process that `record` became.
+    pub root_pid: u32,
+    /// How to record.
+    pub settings: Settings,
+}
+
+/// The options that reach the engine.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    /// Seeds every choice that the scheduler makes.
+    pub seed: u64,
+    /// Not zero to schedule threads adversarially.
+    pub chaos: u32,
+    /// Not zero to translate one instruction at a time and chain nothing. Tests use it.
+    pub plain_translation: u32,
+    /// If not zero, a digest of all memory is logged once in so many system calls.
+    pub memory_check_interval: u32,
+}
+
+/// Where the ring starts in a log's memfd. The [`LogHeader`] is at offset zero.
+pub const RING_OFFSET: u64 = 4096;
+/// The size of the ring. Byte `n` of the log is at `n % RING_SIZE`, so a frame may wrap.
+pub const RING_SIZE: u64 = 4 << 20;
+
+/// The state of one image's ring.
+#[repr(C)]
+#[derive(Debug, Default)]
+pub struct LogHeader {
+    /// Bytes logged so far, always whole frames. The engine stores it with release ordering.
+    pub written: AtomicU64,
+    /// Keeps the two sides on separate cache lines.
+    pub padding: [u64; 15],
+    /// Bytes that the supervisor has copied out.
+    pub drained: AtomicU64,
+    /// A shared futex. After a [`Message::Drain`] the supervisor drains, adds one and wakes it.
+    pub drains: AtomicU32,
+}
+
+/// No message is larger.
+pub const MAX_MESSAGE_SIZE: usize = 8192;
+
+/// One rkyv record from an engine to the supervisor.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub enum Message {
+    /// An image begins. Carries the memfd of its log, then a pidfd of its process.
+    ///
+    /// The log is whole once it holds an `Ended` note, or the process is gone.
+    Image(ImageId),
+    /// A file is about to be mapped. Carries a descriptor that is open for reading, and shares its
+    /// offset with the guest. Sent before any frame that names the file, and often more than once.
+    File {
+        /// A digest of the file's device, inode, size and times.
+        id: FileId,
+        /// Its absolute path.
+        path: Vec<u8>,
+    },
+    /// The guest is about to change a file that may have been sent. Carries a socket, which the
+    /// supervisor closes once it no longer needs that file's present contents.
+    BeforeWrite {
+        /// `st_dev`.
+        device: u64,
+        /// `st_ino`.
+        inode: u64,
+    },
+    /// This image's ring is filling up.
+    Drain(ImageId),
+    /// The root process is about to end in this way. Carries a socket. The supervisor finishes the
+    /// trace and closes the socket, having sent one byte if the process must exit with that instead.
+    Finish(Ending),
+    /// The command could not be loaded, for this `errno`. Carries a socket, as for `Finish`.
+    LaunchFailed(i32),
+}
+
+/// The first bytes of a handoff. Its length as 8 little-endian bytes follows, then the record.
+pub const HANDOFF_MAGIC: [u8; 8] = *b"spoolrec";
+/// The seals that mark a memfd as a possible handoff: `F_SEAL_SEAL`, `SHRINK`, `GROW` and `WRITE`.
+pub const HANDOFF_SEALS: u32 = 0xf;
+
+/// What the host binary needs to start recording an image.
+///
+/// The host is run with `execveat(host, "", AT_EMPTY_PATH)` and the guest's own arguments and
+/// environment. The kernel names the descriptor in `AT_EXECFN`, and the handoff is the first sealed
+/// memfd with [`HANDOFF_MAGIC`] above it. All the descriptors named here stay open across the exec.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct Handoff {
+    /// The new image.
+    pub image: ImageId,
+    /// Where it comes from.
+    pub origin: Origin,
+    /// The path that was given to `execve`.
+    pub path: Vec<u8>,
+    /// That file, ELF or script, open for reading.
+    pub program: i32,
+    /// The host binary.
+    pub host: i32,
+    /// The socket to the supervisor.
+    pub socket: i32,
+    /// The memfd of the [`Tree`].
+    pub tree: i32,
+    /// The guest's descriptors that lead to the stdout and stderr of `record`.
+    pub outputs: Vec<(i32, OutputStream)>,
+    /// The guest's signal mask, if the host's differs from it across the exec.
+    pub signal_mask: Option<u64>,
+    /// State of the engine that outlives an exec. Empty for the command.
+    pub inherited: Vec<u8>,
+}

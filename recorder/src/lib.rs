@@ -1,0 +1,1 @@
+//! The supervisor that turns a running process tree into a trace.

@@ -1,0 +1,1 @@
+//! The sandboxed worker that replays one image.

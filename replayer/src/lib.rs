@@ -1,0 +1,1 @@
+//! Checkpoints, seeking and searching over replay workers.

@@ -1,0 +1,1 @@
+//! What both engines share inside the guest's process.

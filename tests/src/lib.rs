@@ -1,0 +1,1 @@
+//! Guest programs, end-to-end suites and benchmarks.

@@ -1,0 +1,1 @@
+//! The trace file: a header, then chunks.

@@ -1,0 +1,1 @@
+//! Guest bytes to host bytes, with ticks and probes.
