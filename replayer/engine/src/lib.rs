@@ -1,1 +1,10 @@
-//! The sandboxed worker that replays one image.
+//! The sandboxed worker that replays one image. `docs/replay.md` describes it.
+
+#![no_std]
+
+extern crate alloc;
+
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+pub mod condition;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+pub mod probes;
