@@ -1,11 +1,52 @@
 //! Checkpoints, seeking and searching over sandboxed replay workers. See `docs/replay.md`.
+//!
+//! A [`Replay`] moves through one image in both directions. [`replay_tree`] runs every image once.
 
+#![deny(unsafe_code)]
+
+mod checkpoints;
+mod divergence;
 mod error;
+mod memory;
 mod motion;
+mod origin;
 mod replay;
+mod search;
+mod timeline;
+mod tree;
+mod worker;
+
+use std::num::NonZero;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use backspool_replay_engine::condition::{Condition, Operation, Operator};
 pub use backspool_replay_engine::probes::*;
-pub use error::{Error, Result};
-pub use motion::{Control, Direction, Output, Stop};
-pub use replay::Replay;
+pub use backspool_replay_engine::protocol::{Behaviour, Failure, Invalid, Mismatch, Output};
+pub use divergence::{Divergence, NearbyEvent};
+pub use error::{Error, Result, WorkerFault};
+pub use motion::{Control, Direction, Stop};
+pub use replay::{Replay, Statistics};
+pub use tree::{OutputSink, replay_tree};
+
+/// What a [`Replay`] may use. Settings change its speed, and never its answers.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The bytes that checkpoints may take, beyond one copy of the program's memory.
+    pub memory_budget: u64,
+    /// How many workers a search runs at once.
+    pub parallelism: usize,
+    /// Whether to start from the snapshots that were taken while recording.
+    pub use_snapshots: bool,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        let parallelism = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self { memory_budget: 2 << 30, parallelism, use_snapshots: true }
+    }
+}
+
+/// Locks even after a panic elsewhere, so that workers are still cleaned up.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

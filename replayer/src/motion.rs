@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use backspool_replay_engine::probes::Hit;
-use backspool_trace_format::{OutputStream, Sequence, Ticks};
+use backspool_trace_format::Ticks;
 
 /// Which way time goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,15 +60,8 @@ impl Control {
     pub fn reached(&self) -> Ticks {
         Ticks(self.0.reached.load(Ordering::Relaxed))
     }
-}
 
-/// Bytes that the program wrote to stdout or stderr, taken from its replayed memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Output {
-    /// Where they went.
-    pub stream: OutputStream,
-    /// Their place among the output of all images. A long write comes as several pieces.
-    pub sequence: Sequence,
-    /// The bytes.
-    pub bytes: Vec<u8>,
+    pub(crate) fn reach(&self, ticks: Ticks) {
+        self.0.reached.store(ticks.0, Ordering::Relaxed);
+    }
 }

@@ -8,3 +8,5 @@ extern crate alloc;
 pub mod condition;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 pub mod probes;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+pub mod protocol;

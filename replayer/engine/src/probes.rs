@@ -8,8 +8,20 @@ use rkyv::{Archive, Deserialize, Serialize};
 use crate::condition::Condition;
 
 /// The caller's name for a probe. Several probes may share one.
-#[derive(Archive, Serialize, Deserialize)]
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Archive,
+    Serialize,
+    Deserialize,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+)]
 pub struct ProbeId(pub u64);
 
 /// Everything that can stop a run.

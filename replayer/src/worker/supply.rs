@@ -1,0 +1,84 @@
+//! The parts of a trace that workers ask for: batches of events, and stored files.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::sync::{Arc, Mutex};
+
+use backspool_replay_engine::protocol::BatchId;
+use backspool_trace_format::FileId;
+use backspool_trace_format::file::{Frames, Trace};
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use crate::{Error, Result, lock};
+
+/// Stepping back replays the same few batches again and again.
+const KEPT_BATCHES: usize = 8;
+/// A file stays in memory while any worker maps it, so this only bounds descriptors.
+const KEPT_FILES: usize = 128;
+
+/// The values that were used last, the latest at the back.
+struct Recent<Key, Value> {
+    entries: VecDeque<(Key, Arc<Value>)>,
+    capacity: usize,
+}
+
+impl<Key: PartialEq, Value> Recent<Key, Value> {
+    fn new(capacity: usize) -> Mutex<Self> {
+        Mutex::new(Self { entries: VecDeque::new(), capacity })
+    }
+
+    fn get(&mut self, key: Key, make: impl FnOnce() -> Result<Value>) -> Result<Arc<Value>> {
+        let index = self.entries.iter().rposition(|(known, _)| *known == key);
+        let value = match index.and_then(|index| self.entries.remove(index)) {
+            Some((_, value)) => value,
+            None => Arc::new(make()?),
+        };
+        if self.entries.len() == self.capacity {
+            self.entries.pop_front();
+        }
+        self.entries.push_back((key, Arc::clone(&value)));
+        Ok(value)
+    }
+}
+
+/// Reads a trace for workers, from any number of threads.
+pub struct Supply {
+    /// The trace.
+    pub trace: Arc<Trace>,
+    batches: Mutex<Recent<BatchId, Frames>>,
+    files: Mutex<Recent<FileId, File>>,
+}
+
+impl Supply {
+    /// Nothing is read until it is asked for.
+    pub fn new(trace: Arc<Trace>) -> Self {
+        Self { trace, batches: Recent::new(KEPT_BATCHES), files: Recent::new(KEPT_FILES) }
+    }
+
+    /// A batch, which is empty past the last.
+    pub fn batch(&self, id: BatchId) -> Result<Arc<Frames>> {
+        let image = self.trace.image(id.image)?;
+        let batches = match id.snapshot {
+            None => Some(&image.batches),
+            Some(index) => image.snapshots.get(index as usize).map(|snapshot| &snapshot.batches),
+        };
+        match batches.and_then(|batches| batches.get(id.index as usize)) {
+            Some(batch) => lock(&self.batches).get(id, || Ok(self.trace.read_batch(batch)?)),
+            None => Ok(Arc::default()),
+        }
+    }
+
+    /// A memfd of a stored file, sealed so that no worker can change it for the others.
+    pub fn file(&self, id: FileId) -> Result<Arc<File>> {
+        lock(&self.files).get(id, || {
+            let stored = self.trace.file(id).ok_or(Error::MissingFile(id))?;
+            let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
+            let file = File::from(memfd_create(c"backspool-stored-file", flags)?);
+            self.trace.fill_file(stored, &file)?;
+            let seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_WRITE;
+            fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
+            Ok(file)
+        })
+    }
+}
