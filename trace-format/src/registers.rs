@@ -28,6 +28,14 @@ pub enum Gpr {
     R15,
 }
 
+impl Gpr {
+    /// Each at the index of its number.
+    pub const ALL: [Self; 16] = {
+        use Gpr::*;
+        [Rax, Rcx, Rdx, Rbx, Rsp, Rbp, Rsi, Rdi, R8, R9, R10, R11, R12, R13, R14, R15]
+    };
+}
+
 /// The size of the virtual CPU's `xsave` area: x87, SSE, the header and the upper halves of AVX.
 pub const XSAVE_SIZE: usize = 832;
 /// The size of the AVX-512 state: the masks, the upper halves of zmm0-15, then zmm16-31.

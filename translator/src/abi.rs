@@ -1,0 +1,100 @@
+//! What translated code and the runtime agree on.
+//!
+//! One guest thread runs at a time, so the slots are global. They and the tables lie under 2 GiB,
+//! where an instruction can name them without a base register or a segment.
+
+use backspool_trace_format::Address;
+
+/// The start of the block that holds the slots and tables.
+pub const BLOCK: u64 = 0x7e00_0000;
+
+/// The guest's general registers. While translated code runs, only r10 and r11 are here.
+pub const GENERAL: u64 = BLOCK;
+/// The tick counter, while r11 holds the guest's value for one instruction.
+pub const COUNTER: u64 = BLOCK + 0x80;
+/// rcx, while it serves for a test that must not change the flags.
+pub const SAVED_RCX: u64 = BLOCK + 0x88;
+/// A register that one instruction borrowed to hold an address.
+pub const BORROWED: u64 = BLOCK + 0x90;
+/// The target of an indirect branch, or the address that a probe or redirected instruction uses.
+pub const OPERAND: u64 = BLOCK + 0x98;
+/// The low half of a host address that goes with an exit: a branch to link, or a place to resume.
+pub const SITE: u64 = BLOCK + 0xa0;
+/// The address of the runtime's routine that leaves translated code.
+pub const LEAVE: u64 = BLOCK + 0xa8;
+/// The runtime's own slots start here.
+pub const RUNTIME_SLOTS: u64 = BLOCK + 0xb0;
+
+/// The number of entries in each table.
+pub const TABLE_ENTRIES: usize = 1 << 16;
+/// A byte for each value of an address's low 16 bits: not zero if an access there may be watched.
+pub const WATCH_FILTER: u64 = BLOCK + 0x1_0000;
+/// A byte for each 4 GiB of addresses: not zero if it holds shared memory.
+pub const SHARED_FILTER: u64 = BLOCK + 0x2_0000;
+/// For each value of a target's low 16 bits, the first of a chain of [indirect
+/// entries](crate::Entry::Indirect).
+pub const BRANCH_TABLE: u64 = BLOCK + 0x8_0000;
+/// For each value of rsp's low 16 bits, where the last call that left rsp so will land.
+///
+/// Real `call` and `ret` instructions go through it, which keeps the CPU's return predictor
+/// working. A landing checks the guest's return address, so a stale entry costs only time.
+pub const RETURN_TABLE: u64 = BLOCK + 0x10_0000;
+/// The size of the block.
+pub const BLOCK_SIZE: u64 = 0x18_0000;
+
+/// [`WATCH_FILTER`] must also be set for this many bytes before a watched span.
+pub const WATCH_REACH: u64 = 63;
+/// A direct call enters a unit this many bytes before its body.
+pub const CALL_PROLOGUE: u64 = 3;
+/// An indirect call enters this many bytes before the address in [`BRANCH_TABLE`].
+pub const INDIRECT_CALL_PROLOGUE: u64 = 11;
+
+/// Why translated code was left.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// Go on at the pc, if there is budget.
+    Continue,
+    /// As `Continue`, and the displacement at [`SITE`] may be pointed at the pc's unit.
+    Link,
+    /// As `Link`, for a call.
+    LinkCall,
+    /// An indirect branch found no entry for [`OPERAND`]. It has not ticked yet.
+    Indirect,
+    /// The pc is at a `syscall`.
+    Syscall,
+    /// The pc is at an instruction that the runtime performs.
+    Assist,
+    /// The pc has a breakpoint. [`SITE`] resumes after the probe.
+    Breakpoint,
+    /// The instruction at the pc may touch watched memory. [`SITE`] resumes after the probe.
+    Watch,
+    /// The instruction at the pc may touch shared memory. [`SITE`] resumes after the probe.
+    Shared,
+    /// The host raised a signal in translated code. Only the runtime's handler says this.
+    Fault,
+}
+
+impl Reason {
+    const ALL: [Self; 10] = [
+        Self::Continue,
+        Self::Link,
+        Self::LinkCall,
+        Self::Indirect,
+        Self::Syscall,
+        Self::Assist,
+        Self::Breakpoint,
+        Self::Watch,
+        Self::Shared,
+        Self::Fault,
+    ];
+
+    /// The word that translated code leaves in r10.
+    pub const fn pack(self, pc: Address) -> u64 {
+        pc.0 << 8 | self as u64
+    }
+
+    /// The inverse of [`pack`](Self::pack).
+    pub fn unpack(word: u64) -> (Self, Address) {
+        (Self::ALL[word as u8 as usize], Address((word as i64 >> 8) as u64))
+    }
+}
