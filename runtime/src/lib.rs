@@ -1,1 +1,33 @@
-//! What both engines share inside the guest's process.
+//! What both engines share inside the guest's process: the address space, the code cache, running
+//! translated code, and signal frames.
+//!
+//! This code runs with the guest's thread pointer and with its vector state live, all but xmm0-15.
+//! So it uses no libc, no thread-local storage and no floating point.
+
+#![cfg_attr(not(test), no_std)]
+
+extern crate alloc;
+
+mod address_space;
+mod assists;
+mod code_cache;
+mod extended;
+pub mod faults;
+pub mod heap;
+pub mod layout;
+mod machine;
+mod range_map;
+mod signal_frame;
+pub mod stacks;
+pub mod startup;
+mod switch;
+pub mod sys;
+mod watches;
+
+pub use address_space::{AddressSpace, Region};
+pub use backspool_translator::{Access, Accesses, Input};
+pub use faults::Fault;
+pub use machine::{Exit, Machine, Mode, Parked};
+pub use range_map::{Piece, RangeMap};
+pub use signal_frame::{RED_ZONE, SavedSignalState};
+pub use watches::Watch;

@@ -81,7 +81,13 @@ impl Assembler {
         }
     }
 
-    pub fn with_registers(&mut self, wide: bool, opcode: &[u8], register: Register, other: Register) {
+    pub fn with_registers(
+        &mut self,
+        wide: bool,
+        opcode: &[u8],
+        register: Register,
+        other: Register,
+    ) {
         self.prefix(wide, register, 0, other);
         self.bytes(opcode);
         self.code.push(0xc0 | (register & 7) << 3 | other & 7);

@@ -319,7 +319,12 @@ impl Emitter<'_> {
             code.load(RCX, slot(general(location.index) as u8));
             let index = Some((RCX, location.scale as u8));
             let displacement = location.displacement as i32;
-            code.with_memory(wide, &[0x8d], SCRATCH, Memory { base: Some(SCRATCH), index, displacement });
+            code.with_memory(
+                wide,
+                &[0x8d],
+                SCRATCH,
+                Memory { base: Some(SCRATCH), index, displacement },
+            );
             code.load(RCX, Memory::slot(abi::SAVED_RCX));
         }
         self.out.scratch_holds = None;

@@ -199,9 +199,17 @@ impl Translator {
         out.spots.clear();
         out.forward_branches.clear();
         out.scratch_holds = None;
-        let (table_entry, body) = Emitter { request, program, unit: &mut self.selected, out }.emit();
+        let (table_entry, body) =
+            Emitter { request, program, unit: &mut self.selected, out }.emit();
         let State { hot, cold, spots, .. } = &self.state;
-        Some(Translation { hot: &hot.code, cold: &cold.code, table_entry, body, guest_length, spots })
+        Some(Translation {
+            hot: &hot.code,
+            cold: &cold.code,
+            table_entry,
+            body,
+            guest_length,
+            spots,
+        })
     }
 }
 

@@ -1,0 +1,345 @@
+//! The virtual CPU: the running thread's registers, and the ways to make it go on.
+
+mod run;
+
+use alloc::vec::Vec;
+use core::ptr;
+
+use backspool_trace_format::{Address, Gpr, Position, Protection, Registers, Span, Ticks};
+use backspool_translator::abi::{self, Reason};
+use backspool_translator::{Accesses, Analyser, Input, Options};
+
+use crate::address_space::AddressSpace;
+use crate::code_cache::CodeCache;
+use crate::extended::{Extended, SegmentBases};
+use crate::faults::{self, Fault};
+use crate::switch::{LIVE_FLAGS, Slots};
+use crate::watches::{Watch, Watches};
+use crate::{layout, sys};
+
+/// The trap flag, which the runtime acts out.
+pub(crate) const TRAP_FLAG: u64 = 1 << 8;
+/// The interrupt flag and the bit that is always set.
+pub(crate) const FIXED_FLAGS: u64 = 0x202;
+/// No instruction is longer.
+const LONGEST_INSTRUCTION: usize = 15;
+const UNIT_INSTRUCTIONS: usize = 64;
+
+/// What a machine is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    /// A budget may be overrun by a few returns, and shared memory is hidden.
+    Record,
+    /// As `Record`, with one instruction to a unit and no chaining.
+    RecordPlainly,
+    /// A budget is exact, and shared memory is like any other.
+    Replay,
+}
+
+/// Why the machine stopped. Unless it says otherwise, the instruction at the pc has not begun.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    /// It went as far as it was asked to.
+    Arrived,
+    /// The pc is at a `syscall`. [`Machine::finish_syscall`] retires it.
+    Syscall,
+    /// The pc is at an instruction that reads the machine. [`Machine::finish_input`] retires it.
+    Input(Input),
+    /// The pc has a breakpoint. Running again goes past it.
+    Breakpoint,
+    /// The instruction uses watched memory: see [`Machine::accesses`]. Running again performs it.
+    Watch,
+    /// The instruction raised an exception. After a trap such as `int3` the pc is past it.
+    Fault(Fault),
+    /// As a `Fault` for an undefined instruction, at one that works natively.
+    Unsupported(Fault),
+    /// The instruction lies in hidden shared memory or uses some. Only in a recording.
+    Shared,
+}
+
+/// A probe that has been reported, and must not be again.
+#[derive(Clone, Copy)]
+struct PassedProbe {
+    position: Position,
+    reason: Reason,
+    /// The host address just after it, and the cache's generation.
+    resume: Option<(u64, u64)>,
+}
+
+/// The one CPU of an image. Whichever host thread calls it is the guest thread that runs.
+pub struct Machine {
+    /// The guest's memory.
+    pub memory: AddressSpace,
+    /// The next instruction.
+    pub pc: Address,
+    /// `rflags`.
+    pub flags: u64,
+    /// Ticks so far.
+    pub ticks: Ticks,
+    cache: CodeCache,
+    analyser: Analyser,
+    bases: SegmentBases,
+    watches: Watches,
+    passed: Option<PassedProbe>,
+    /// The instruction of the last [`Exit::Input`], and its length.
+    pub(crate) input: Option<(Input, u64)>,
+}
+
+impl Machine {
+    /// Maps the code cache, and takes over the signals of faults.
+    ///
+    /// # Safety
+    /// There may be only one, in the host binary. Guest code then runs in this process and can write
+    /// any of its memory.
+    pub unsafe fn new(mode: Mode) -> sys::Result<Self> {
+        let plain = mode == Mode::RecordPlainly;
+        let options =
+            Options { chain: !plain, exact_budget: mode == Mode::Replay, ..Options::default() };
+        // SAFETY: passed on to the caller.
+        let cache = unsafe { CodeCache::new(options, if plain { 1 } else { UNIT_INSTRUCTIONS })? };
+        for signal in faults::SIGNALS {
+            faults::catch(signal, 0)?;
+        }
+        if mode == Mode::Replay {
+            // SAFETY: all that the host has there is the vDSO, which a replay does not use.
+            let _ = unsafe {
+                sys::unmap(Span::between(layout::RUNTIME.end(), layout::HOST_STACK.start))
+            };
+        }
+        Ok(Self {
+            memory: AddressSpace::new(mode != Mode::Replay),
+            pc: Address(0),
+            flags: FIXED_FLAGS,
+            ticks: Ticks(0),
+            cache,
+            analyser: Analyser::default(),
+            bases: SegmentBases::new(),
+            watches: Watches::default(),
+            passed: None,
+            input: None,
+        })
+    }
+
+    /// One of the fixed slots or tables.
+    fn fixed<T>(&mut self, address: u64) -> &mut T {
+        // SAFETY: `new` mapped them, callers name the type that is there, and translated code runs
+        // only while the machine is borrowed for that.
+        unsafe { &mut *ptr::with_exposed_provenance_mut(address as usize) }
+    }
+
+    fn slots(&mut self) -> &mut Slots {
+        self.fixed(abi::RUNTIME_SLOTS)
+    }
+
+    fn vectors(&self) -> &[[u8; 16]; 16] {
+        // SAFETY: as for `fixed`.
+        unsafe { &(*ptr::with_exposed_provenance::<Slots>(abi::RUNTIME_SLOTS as usize)).vectors }
+    }
+
+    /// The general registers.
+    pub fn general(&self) -> &[u64; 16] {
+        // SAFETY: as for `fixed`.
+        unsafe { &*ptr::with_exposed_provenance(abi::GENERAL as usize) }
+    }
+
+    /// The general registers.
+    pub fn general_mut(&mut self) -> &mut [u64; 16] {
+        self.fixed(abi::GENERAL)
+    }
+
+    /// Where the image stands.
+    pub fn position(&self) -> Position {
+        Position { ticks: self.ticks, pc: self.pc }
+    }
+
+    /// Counts a tick that no instruction did, as for a thread switch.
+    pub fn tick(&mut self) {
+        self.ticks.0 = self.ticks.0.wrapping_add(1);
+    }
+
+    /// The bases of FS and GS.
+    pub fn segment_bases(&self) -> [u64; 2] {
+        self.bases.get()
+    }
+
+    /// Sets the base of FS.
+    pub fn set_fs_base(&mut self, base: u64) {
+        self.bases.set([base, self.bases.get()[1]]);
+    }
+
+    /// Sets the base of GS.
+    pub fn set_gs_base(&mut self, base: u64) {
+        self.bases.set([self.bases.get()[0], base]);
+    }
+
+    pub(crate) fn extended(&self) -> Extended {
+        Extended::save(self.vectors())
+    }
+
+    pub(crate) fn set_extended(&mut self, state: Extended) {
+        state.load(&mut self.slots().vectors);
+    }
+
+    /// Sets the flags that a program can change.
+    pub(crate) fn set_flags(&mut self, flags: u64) {
+        self.flags = flags & (LIVE_FLAGS | TRAP_FLAG) | FIXED_FLAGS;
+    }
+
+    fn integer_registers(&self) -> Registers {
+        let [fs_base, gs_base] = self.bases.get();
+        let (general, extended) = (*self.general(), Vec::new());
+        Registers { general, pc: self.pc, flags: self.flags, fs_base, gs_base, extended }
+    }
+
+    /// Every register of the running thread.
+    pub fn registers(&self) -> Registers {
+        Registers { extended: self.extended().to_vec(), ..self.integer_registers() }
+    }
+
+    /// Replaces every register of the running thread.
+    pub fn load_registers(&mut self, registers: &Registers) {
+        *self.general_mut() = registers.general;
+        self.pc = registers.pc;
+        self.set_flags(registers.flags);
+        self.bases.set([registers.fs_base, registers.gs_base]);
+        self.set_extended(Extended::from_bytes(&registers.extended));
+    }
+
+    /// Takes the part of the running thread's state that is not in its host thread's own registers.
+    pub fn park(&self) -> Parked {
+        Parked {
+            general: *self.general(),
+            pc: self.pc,
+            flags: self.flags,
+            vectors: *self.vectors(),
+        }
+    }
+
+    /// Gives the calling host thread back what it [parked](Self::park).
+    pub fn unpark(&mut self, parked: &Parked) {
+        *self.general_mut() = parked.general;
+        (self.pc, self.flags) = (parked.pc, parked.flags);
+        self.slots().vectors = parked.vectors;
+    }
+
+    /// Retires the `syscall` at the pc.
+    pub fn finish_syscall(&mut self, result: i64) {
+        self.pc = self.pc + 2;
+        self[Gpr::Rax] = result as u64;
+        self[Gpr::Rcx] = self.pc.0;
+        self[Gpr::R11] = self.flags;
+        self.tick();
+    }
+
+    /// What the instruction at the pc would touch. `None` if it cannot be fetched.
+    pub fn accesses(&mut self) -> Option<&Accesses> {
+        let mut code = [0; LONGEST_INSTRUCTION];
+        let length = self.fetch(&mut code);
+        self.accesses_of(&code[..length])
+    }
+
+    /// What the instruction in `code` would touch, if it were at the pc.
+    pub fn accesses_of(&mut self, code: &[u8]) -> Option<&Accesses> {
+        let (registers, vectors) = (self.integer_registers(), *self.vectors());
+        self.analyser.analyse(code, &registers, &|number| Extended::save(&vectors).vector(number))
+    }
+
+    /// Reads the code at the pc, as far as it is executable and not hidden.
+    fn fetch(&self, code: &mut [u8]) -> usize {
+        let length =
+            self.memory.regions().leading(Span::new(self.pc, code.len() as u64), |region| {
+                region.protection.allows(Protection::EXECUTE) && !self.memory.is_hidden(region)
+            });
+        // SAFETY: it writes only within `code`.
+        unsafe { faults::copy(sys::output(code), self.pc.0, length) as usize }
+    }
+
+    /// Adds a breakpoint.
+    pub fn add_breakpoint(&mut self, address: Address) {
+        if self.cache.directory.breakpoints.insert(address) {
+            self.cache.invalidate(Span::new(address, 1));
+        }
+    }
+
+    /// Removes the breakpoints that `is_gone` picks.
+    pub fn remove_breakpoints(&mut self, is_gone: impl Fn(Address) -> bool) {
+        let breakpoints = &mut self.cache.directory.breakpoints;
+        for address in breakpoints.extract_if(|&address| is_gone(address)).collect::<Vec<_>>() {
+            self.cache.invalidate(Span::new(address, 1));
+        }
+    }
+
+    /// Replaces all breakpoints. One at the pc is reported, even if it was before.
+    pub fn set_breakpoints(&mut self, addresses: &[Address]) {
+        let wanted: hashbrown::HashSet<Address> = addresses.iter().copied().collect();
+        self.remove_breakpoints(|address| !wanted.contains(&address));
+        for &address in addresses {
+            self.add_breakpoint(address);
+        }
+        self.passed = None;
+    }
+
+    /// Replaces all watches. The first, and the removal of the last, drop all translated code.
+    pub fn set_watches(&mut self, watches: &[Watch]) {
+        if watches != self.watches.0 {
+            let watches = Watches(watches.to_vec());
+            watches.fill_filter(self.fixed(abi::WATCH_FILTER));
+            self.cache.set_options(Options {
+                watch_reads: watches.0.iter().any(|watch| watch.reads),
+                watch_writes: watches.0.iter().any(|watch| watch.writes),
+                ..self.cache.options()
+            });
+            self.watches = watches;
+        }
+        self.passed = None;
+    }
+
+    /// Tells translated code that `span` may hold hidden shared memory from now on.
+    pub fn expect_shared(&mut self, span: Span) {
+        let filter: &mut [u8; abi::TABLE_ENTRIES] = self.fixed(abi::SHARED_FILTER);
+        let first = span.start.0.saturating_sub(abi::WATCH_REACH) >> 32;
+        filter[first as usize..=(span.end().0 >> 32) as usize].fill(1);
+    }
+
+    /// The guest code that has translations. All that ran since [`Self::drop_translations`] is
+    /// among it, unless it has changed or the cache filled up, which [`Self::code_generation`] shows.
+    pub fn translated_spans(&self) -> impl Iterator<Item = Span> {
+        self.cache.translated_spans()
+    }
+
+    /// A number that changes whenever a translation is dropped.
+    pub fn code_generation(&self) -> u64 {
+        self.cache.generation
+    }
+
+    /// Empties the code cache.
+    pub fn drop_translations(&mut self) {
+        self.cache.flush();
+    }
+}
+
+/// What a host thread keeps of its guest thread while another runs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Parked {
+    /// The general registers.
+    pub general: [u64; 16],
+    /// The next instruction.
+    pub pc: Address,
+    /// `rflags`.
+    pub flags: u64,
+    vectors: [[u8; 16]; 16],
+}
+
+impl core::ops::Index<Gpr> for Machine {
+    type Output = u64;
+
+    fn index(&self, register: Gpr) -> &u64 {
+        &self.general()[register as usize]
+    }
+}
+
+impl core::ops::IndexMut<Gpr> for Machine {
+    fn index_mut(&mut self, register: Gpr) -> &mut u64 {
+        &mut self.general_mut()[register as usize]
+    }
+}
