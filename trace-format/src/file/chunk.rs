@@ -36,6 +36,7 @@ impl Kind {
     pub const LOSS: Self = Self(8);
     pub const WARNING: Self = Self(9);
     pub const OUTCOME: Self = Self(10);
+    pub const EXPOSURE: Self = Self(11);
 
     pub fn of_stream(stream: Stream) -> Self {
         match stream {

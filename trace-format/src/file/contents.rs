@@ -71,7 +71,8 @@ impl Contents {
         self.size.saturating_sub(offset).min(PIECE_SIZE as u64) as usize
     }
 
-    pub(super) fn is_well_formed(&self) -> bool {
+    /// Whether a reader will accept it.
+    pub fn is_well_formed(&self) -> bool {
         let fits = |piece: &Piece| {
             piece.offset.is_multiple_of(PIECE_SIZE as u64) && piece.offset < self.size
         };

@@ -12,7 +12,7 @@ use super::chunk::{HEADER_SIZE, Header, Kind};
 use super::image::frame_count;
 use super::source::{Located, Source};
 use super::{
-    Batch, Description, Error, Image, Loss, Outcome, PREAMBLE_SIZE, PieceHash, Role, Snapshot,
+    Batch, Description, Error, Exposure, Image, Loss, Outcome, PREAMBLE_SIZE, PieceHash, Role, Snapshot,
     StoredFile, limits,
 };
 use crate::frame::{Malformed, Stream, decode};
@@ -85,6 +85,7 @@ pub(super) struct Index {
     pub mapped: HashMap<FileId, usize>,
     pub pieces: HashMap<PieceHash, Located>,
     pub warnings: Vec<String>,
+    pub exposures: Vec<Exposure>,
     pub sizes: Sizes,
 }
 
@@ -207,6 +208,10 @@ impl<'a> Walk<'a> {
             Kind::WARNING => {
                 let warning = decode(&self.body(&chunk)?).map_err(malformed)?;
                 self.index.warnings.push(warning);
+            }
+            Kind::EXPOSURE => {
+                let exposure = decode(&self.body(&chunk)?).map_err(malformed)?;
+                self.index.exposures.push(exposure);
             }
             Kind::OUTCOME if label.start != chunk.offset => {
                 return Err(chunk.damaged("chunks were added or removed before the last one"));

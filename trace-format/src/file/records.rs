@@ -78,6 +78,15 @@ pub enum Loss {
     TimedOut,
 }
 
+/// The value of a masked variable reached an image some other way, and so is in the trace.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq, Eq)]
+pub struct Exposure {
+    /// The variable's name.
+    pub variable: Vec<u8>,
+    /// The first image that had the value, or none if it is in a stored file or the description.
+    pub image: Option<crate::ImageId>,
+}
+
 /// How the command ended. It is the last chunk.
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Outcome {

@@ -13,7 +13,7 @@ use rkyv::util::AlignedVec;
 use super::index::{self, Index};
 use super::source::{Located, Source};
 use super::{
-    Batch, Chunk, Condition, Description, Error, Frames, Image, MAGIC, Outcome, PREAMBLE_SIZE,
+    Batch, Chunk, Condition, Description, Error, Exposure, Frames, Image, MAGIC, Outcome, PREAMBLE_SIZE,
     Piece, PieceHash, Sizes, StoredFile, VERSION, archive,
 };
 use crate::frame::{Stream, decode};
@@ -80,6 +80,11 @@ impl Trace {
     /// What the supervisor had to say, such as that a mapped file changed. Engines warn in notes.
     pub fn warnings(&self) -> &[String] {
         &self.index.warnings
+    }
+
+    /// The masked variables whose values are in the trace all the same.
+    pub fn exposures(&self) -> &[Exposure] {
+        &self.index.exposures
     }
 
     /// What takes the space.

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 
 use super::chunk::{Kind, Label, Record, serialize};
 use super::{
-    Chunk, Contents, Description, Encoder, Loss, MAGIC, Outcome, PREAMBLE_SIZE, PieceHash, Role,
+    Chunk, Contents, Description, Encoder, Exposure, Loss, MAGIC, Outcome, PREAMBLE_SIZE, PieceHash, Role,
     SnapshotPlace, StoredFile, VERSION,
 };
 use crate::ImageId;
@@ -93,6 +93,11 @@ impl<W: Write> Writer<W> {
     /// Adds something that whoever opens the trace should know.
     pub fn warning(&mut self, text: &str) -> io::Result<()> {
         self.record(Label::of(Kind::WARNING), &text.to_owned())
+    }
+
+    /// Says that the value of a masked variable is in the chunks that follow.
+    pub fn exposure(&mut self, exposure: &Exposure) -> io::Result<()> {
+        self.record(Label::of(Kind::EXPOSURE), exposure)
     }
 
     /// Adds a chunk of a kind of the caller's own, which readers that do not know it skip.

@@ -1,0 +1,78 @@
+//! Starts the supervisor where the command cannot see it.
+//!
+//! A go-between is cloned with no exit signal, so its end raises no `SIGCHLD` and no ordinary `wait`
+//! reports it. It starts a session, forks the supervisor and exits, and init adopts the supervisor.
+//! When this process is itself init or a subreaper it would be the one to adopt it. Then the
+//! go-between stays, as a child that `wait` overlooks.
+
+use std::io;
+use std::os::fd::RawFd;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use nix::errno::Errno;
+use nix::libc;
+use nix::sys::prctl;
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::sys::signal::Signal;
+use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
+use nix::unistd::{ForkResult, Pid, fork, setsid};
+
+use super::descriptors::close_all_but;
+use crate::system::set_ignored;
+
+/// Runs `body(state)` in a detached process that has only the `kept` descriptors.
+pub fn spawn<T>(state: T, kept: &mut [RawFd], body: fn(T)) -> Result<(), (Box<T>, io::Error)> {
+    let adopts_orphans = std::process::id() == 1 || prctl::get_child_subreaper() == Ok(true);
+    // SAFETY: with no flags this is a fork, of a process that has one thread. The child's libc has
+    // a stale thread id, which nothing uses before its own `fork` sets that right.
+    let go_between = match Errno::result(unsafe { libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) }) {
+        Ok(0) => go_between(state, kept, body, adopts_orphans),
+        Ok(pid) => Pid::from_raw(pid as i32),
+        Err(errno) => return Err((Box::new(state), errno.into())),
+    };
+    if adopts_orphans {
+        return Ok(());
+    }
+    match waitpid(go_between, Some(WaitPidFlag::__WCLONE)) {
+        Ok(WaitStatus::Exited(_, 0)) => Ok(()),
+        Ok(WaitStatus::Exited(_, errno)) => Err((Box::new(state), Errno::from_raw(errno).into())),
+        _ => Err((Box::new(state), io::Error::other("it was killed"))),
+    }
+}
+
+fn go_between<T>(state: T, kept: &mut [RawFd], body: fn(T), stays: bool) -> ! {
+    // SAFETY: this process has one thread.
+    let status = match setsid().and_then(|_| unsafe { fork() }) {
+        Ok(ForkResult::Child) => {
+            // SAFETY: the frames that own the others are never returned to.
+            unsafe { close_all_but(kept) };
+            settle();
+            i32::from(catch_unwind(AssertUnwindSafe(|| body(state))).is_err())
+        }
+        Ok(ForkResult::Parent { child }) if stays => {
+            // SAFETY: as above.
+            unsafe { close_all_but(&mut []) };
+            i32::from(waitpid(child, None).is_err())
+        }
+        Ok(ForkResult::Parent { .. }) => 0,
+        Err(errno) => errno as i32,
+    };
+    // SAFETY: it ends the process, and skips the exit handlers, which are the launcher's.
+    unsafe { libc::_exit(status) }
+}
+
+fn settle() {
+    // A panic is printed to descriptor 2, which must never come to be a trace or a cache entry.
+    for _ in 0..3 {
+        std::mem::forget(std::fs::File::open("/"));
+    }
+    // A CI runner may send these to every process. The command's end is what ends the supervisor.
+    for signal in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT, Signal::SIGTERM] {
+        set_ignored(signal, true);
+    }
+    // Each live process costs a descriptor. If the limit cannot be raised, the old one serves.
+    if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
+    }
+    let _ = prctl::set_name(c"backspool-super");
+}

@@ -1,0 +1,218 @@
+//! Compresses and writes what the supervisor has gathered, on threads of its own.
+//!
+//! One thread takes items in order, which keeps a file ahead of the events that map it. Another
+//! stores debug files and sources, which nothing waits for until the end. The supervisor is held up
+//! only when the backlog is large, and then the guests wait for the disk as they would natively.
+//!
+//! With `--keep failed`, items are held in memory at first, so that a quick pass costs no work.
+
+mod backlog;
+mod cache;
+mod companions;
+mod files;
+mod sink;
+mod version;
+
+use std::fs::File;
+use std::io;
+use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver, Sender};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant};
+
+use backspool_trace_format::file::{Encoder, Loss, Outcome, Role};
+use backspool_trace_format::frame::Stream;
+use backspool_trace_format::{FileId, ImageId};
+
+use self::backlog::{Backlog, Share};
+use self::cache::Cache;
+use self::files::FileStore;
+pub(crate) use self::sink::Sink;
+pub(crate) use self::version::Version;
+use crate::console::Console;
+use crate::{Keep, Options};
+
+/// After this long, a run that may be discarded is written all the same, in case we are killed.
+const DEFERRAL_TIME: Duration = Duration::from_secs(5);
+const DEFERRAL_SIZE: usize = 64 << 20;
+/// What an open file counts for in the backlog, which thereby bounds descriptors too.
+const FILE_WEIGHT: usize = 512 << 10;
+
+/// The sockets of guests that wait to write a file. Dropping it lets them go on.
+#[derive(Debug, Default)]
+pub(crate) struct Waiters(Mutex<Vec<OwnedFd>>);
+
+impl Waiters {
+    pub fn hold(&self, socket: OwnedFd) {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).push(socket);
+    }
+}
+
+pub(crate) struct MappedFile {
+    pub id: FileId,
+    pub path: PathBuf,
+    pub file: File,
+    /// As it was when the supervisor got it.
+    pub version: Version,
+    pub waiters: Arc<Waiters>,
+}
+
+pub(crate) enum Item {
+    Frames { image: ImageId, stream: Stream, frames: Vec<u8> },
+    File(MappedFile),
+    Loss(ImageId, Loss),
+    Warning(String),
+}
+
+impl Item {
+    fn weight(&self) -> usize {
+        match self {
+            Self::Frames { frames, .. } => frames.len(),
+            Self::File(_) => FILE_WEIGHT,
+            _ => size_of::<Self>(),
+        }
+    }
+}
+
+struct Deferred {
+    items: Vec<Item>,
+    weight: usize,
+    since: Instant,
+}
+
+pub(crate) struct Store {
+    files: Arc<FileStore>,
+    backlog: Arc<Backlog>,
+    deferred: Option<Deferred>,
+    writer: Option<(Sender<(Vec<Item>, Share)>, JoinHandle<()>)>,
+}
+
+impl Store {
+    pub fn start(sink: Sink, options: &Options, console: Console) -> io::Result<Self> {
+        let files = Arc::new(FileStore { sink, cache: Cache::open(crate::folders::file_cache()) });
+        let (queue, items) = mpsc::channel();
+        let worker = Worker {
+            files: Arc::clone(&files),
+            encoder: Encoder::new()?,
+            companions: options.collector.map(|collector| companions::start(collector, &files)).transpose()?,
+            console,
+            warnings: Vec::new(),
+        };
+        let thread = thread::Builder::new().spawn(move || worker.run(&items))?;
+        let deferred = Deferred { items: Vec::new(), weight: 0, since: Instant::now() };
+        let deferred = (options.keep == Keep::Failed).then_some(deferred);
+        Ok(Self { files, backlog: Arc::default(), deferred, writer: Some((queue, thread)) })
+    }
+
+    pub fn submit(&mut self, items: impl IntoIterator<Item = Item>) {
+        let items: Vec<Item> = items.into_iter().collect();
+        let weight = items.iter().map(Item::weight).sum();
+        if let Some(deferred) = &mut self.deferred {
+            deferred.items.extend(items);
+            deferred.weight += weight;
+            if deferred.weight > DEFERRAL_SIZE || deferred.since.elapsed() > DEFERRAL_TIME {
+                self.stop_deferring();
+            }
+        } else if let Some((queue, _)) = self.writer.as_ref().filter(|_| !items.is_empty()) {
+            // If the thread has panicked, joining it will say so.
+            let _ = queue.send((items, self.backlog.reserve(weight)));
+        }
+    }
+
+    pub fn stop_deferring(&mut self) {
+        if let Some(deferred) = self.deferred.take() {
+            self.submit(deferred.items);
+        }
+    }
+
+    /// Notes that something is missing from the trace. The rest is still written.
+    pub fn fail(&self, cause: String) {
+        self.files.sink.note_gap(cause);
+    }
+
+    /// Writes all that is left. Fails with the reason if the trace is not whole.
+    pub fn finish(&mut self, outcome: Outcome) -> Result<(), String> {
+        self.stop_deferring();
+        if let Some((queue, thread)) = self.writer.take() {
+            drop(queue);
+            if thread.join().is_err() {
+                self.fail("the thread that writes it crashed".to_owned());
+            }
+        }
+        self.files.sink.finish(outcome)
+    }
+
+    /// Writes no more, and does not wait for the threads.
+    pub fn abandon(&mut self) {
+        self.files.sink.abandon();
+        (self.deferred, self.writer) = (None, None);
+    }
+
+    /// Work that can wait until the command is gone.
+    pub fn tidy(&self) {
+        self.files.cache.trim();
+    }
+
+    /// The warning for a mapped file that was changed from outside.
+    pub fn changed(path: &Path) -> String {
+        format!("{} changed after it was mapped, so a replay may diverge", path.display())
+    }
+}
+
+struct Worker {
+    files: Arc<FileStore>,
+    encoder: Encoder,
+    companions: Option<companions::Queue>,
+    console: Console,
+    warnings: Vec<String>,
+}
+
+impl Worker {
+    fn run(mut self, queue: &Receiver<(Vec<Item>, Share)>) {
+        for (items, _share) in queue {
+            items.into_iter().for_each(|item| self.write(item));
+            self.files.sink.write(|writer| writer.flush());
+        }
+        if let Some(companions) = self.companions {
+            companions.finish();
+        }
+    }
+
+    fn write(&mut self, item: Item) {
+        let sink = &self.files.sink;
+        match item {
+            Item::Frames { image, stream, frames } => {
+                sink.look_for_secrets(&frames, Some(image));
+                sink.write(|writer| writer.frames(image, stream, &frames));
+            }
+            Item::File(mapped) if sink.is_open() => self.store(mapped),
+            Item::File(_) => {}
+            Item::Loss(image, loss) => sink.write(|writer| writer.loss(image, loss)),
+            Item::Warning(text) if self.warnings.contains(&text) => {}
+            Item::Warning(text) => {
+                sink.write(|writer| writer.warning(&text));
+                self.console.say(&text);
+                self.warnings.push(text);
+            }
+        }
+    }
+
+    fn store(&mut self, mapped: MappedFile) {
+        let MappedFile { id, path, file, version, waiters } = mapped;
+        match self.files.store(&mut self.encoder, Role::Mapped(id), &path, &file, version) {
+            Ok(after) if after.is_rewrite_of(version) || version.was_written_since(id) => {
+                self.write(Item::Warning(Store::changed(&path)));
+            }
+            Ok(_) => {}
+            Err(error) => {
+                self.files.sink.note_gap(format!("cannot store {}: {error}", path.display()));
+            }
+        }
+        drop(waiters);
+        if let Some(companions) = &self.companions {
+            companions.add(id, path, file);
+        }
+    }
+}

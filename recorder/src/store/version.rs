@@ -1,0 +1,51 @@
+//! Telling from `stat` whether a file has changed.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+use std::time::SystemTime;
+
+use backspool_record_engine::protocol::file_id;
+use backspool_trace_format::FileId;
+
+/// What `stat` says of a file at one moment.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Version {
+    /// The device and the inode's number.
+    pub inode: (u64, u64),
+    pub size: u64,
+    modified: (i64, i64),
+    changed: (i64, i64),
+}
+
+impl Version {
+    pub fn of(metadata: &Metadata) -> Self {
+        Self {
+            inode: (metadata.dev(), metadata.ino()),
+            size: metadata.len(),
+            modified: (metadata.mtime(), metadata.mtime_nsec()),
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+        }
+    }
+
+    /// The id that an engine gives this version.
+    pub fn id(self) -> FileId {
+        let ((device, inode), size) = (self.inode, self.size);
+        file_id(device, inode, size, self.modified, self.changed)
+    }
+
+    /// Whether this is the same file with other contents. Renaming or unlinking it does not count.
+    pub fn is_rewrite_of(self, earlier: Self) -> bool {
+        self.inode == earlier.inode && (self.size, self.modified) != (earlier.size, earlier.modified)
+    }
+
+    /// Whether the file was written after it had this id. Only a write sets both times alike.
+    pub fn was_written_since(self, id: FileId) -> bool {
+        self.id() != id && self.modified == self.changed
+    }
+
+    /// Whether any further write is sure to change the id. Some file systems count in whole seconds.
+    pub fn is_settled(self) -> bool {
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs() as i64;
+        self.changed.0 + 1 < now
+    }
+}

@@ -1,0 +1,116 @@
+//! One image's log: frames come out of its ring, and are sorted into batches by stream.
+
+use backspool_trace_format::frame::{Frame, Malformed, Stream, decode};
+use backspool_trace_format::{Ending, ImageId, Note, NoteKind, Origin};
+use rkyv::util::AlignedVec;
+
+use super::shared::Ring;
+use crate::store::Item;
+use crate::system::Process;
+
+/// A batch is closed at the first frame that takes it past this. A seek decompresses one batch.
+const BATCH_SIZE: usize = 512 << 10;
+
+#[derive(Default)]
+struct Batches(Vec<Vec<u8>>);
+
+impl Batches {
+    fn push(&mut self, frame: &[u8]) {
+        match self.0.last_mut() {
+            Some(batch) if batch.len() < BATCH_SIZE => batch.extend_from_slice(frame),
+            _ => self.0.push(frame.to_vec()),
+        }
+    }
+}
+
+/// What has been drained from a log and not yet passed on.
+#[derive(Default)]
+pub struct Pending {
+    events: Batches,
+    notes: Batches,
+}
+
+impl Pending {
+    /// Events go first, so that no prefix of the trace has a note without the events before it.
+    pub fn take(&mut self, image: ImageId) -> impl Iterator<Item = Item> + use<> {
+        let Self { events, notes } = std::mem::take(self);
+        let items = move |stream, batches: Batches| {
+            batches.0.into_iter().map(move |frames| Item::Frames { image, stream, frames })
+        };
+        items(Stream::Events, events).chain(items(Stream::Notes, notes))
+    }
+}
+
+pub struct Log {
+    pub ring: Ring,
+    pub process: Process,
+    pub pending: Pending,
+    pub has_started: bool,
+    pub ending: Option<Ending>,
+    /// Whether it was running when the time was up.
+    pub timed_out: bool,
+    id: ImageId,
+    is_overwritten: bool,
+}
+
+impl Log {
+    pub fn new(id: ImageId, ring: Ring, process: Process, timed_out: bool) -> Self {
+        let (pending, has_started, ending) = (Pending::default(), false, None);
+        Self { ring, process, pending, has_started, ending, timed_out, id, is_overwritten: false }
+    }
+
+    /// Empties the ring by way of `buffer`, and returns how many bytes it held.
+    ///
+    /// It fails once if the guest overwrote the log. From then on the ring is emptied unread.
+    pub fn drain(
+        &mut self,
+        buffer: &mut Vec<u8>,
+        warnings: &mut Vec<String>,
+    ) -> Result<usize, Malformed> {
+        if self.is_overwritten {
+            self.ring.skip();
+            return Ok(0);
+        }
+        let drained = self.ring.drain(buffer).map_err(|_| Malformed);
+        let result = drained.and_then(|()| self.sort(buffer, warnings));
+        self.is_overwritten = result.is_err();
+        result.map(|()| buffer.len())
+    }
+
+    fn sort(&mut self, mut bytes: &[u8], warnings: &mut Vec<String>) -> Result<(), Malformed> {
+        let mut record = AlignedVec::<16>::new();
+        while !bytes.is_empty() {
+            let frame = Frame::parse(bytes)?;
+            let whole;
+            (whole, bytes) = bytes.split_at(frame.header.frame_size());
+            match frame.header.stream {
+                Stream::Events => self.pending.events.push(whole),
+                // Readers take the last note for the ending.
+                Stream::Notes if self.ending.is_some() => {}
+                Stream::Notes => {
+                    record.clear();
+                    record.extend_from_slice(frame.record);
+                    self.heed(decode(&record)?, warnings)?;
+                    self.pending.notes.push(whole);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn heed(&mut self, note: Note, warnings: &mut Vec<String>) -> Result<(), Malformed> {
+        match note.kind {
+            NoteKind::Started(start) => match start.origin {
+                Origin::Exec(parent) | Origin::Fork(parent) if parent >= self.id => {
+                    return Err(Malformed);
+                }
+                _ => self.has_started = true,
+            },
+            _ if !self.has_started => return Err(Malformed),
+            NoteKind::Ended(ending) => self.ending = Some(ending),
+            NoteKind::Warning(text) => warnings.push(text),
+            _ => {}
+        }
+        Ok(())
+    }
+}
