@@ -40,7 +40,8 @@ impl Output {
     fn in_folder(folder: &Path, program: &OsStr) -> io::Result<(Self, File)> {
         let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
         let plain = |c: char| if c.is_alphanumeric() || "-_.+".contains(c) { c } else { '_' };
-        let name: String = name.trim_start_matches(['.', '-']).chars().take(48).map(plain).collect();
+        let name: String =
+            name.trim_start_matches(['.', '-']).chars().take(48).map(plain).collect();
         let (file, path) = create_unique(folder, format!("{name}-").into(), ".spool")?;
         Self::new(file, path.clone(), path, true)
     }

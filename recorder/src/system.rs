@@ -27,7 +27,9 @@ impl Process {
     pub fn signal(&self, signal: Signal) {
         let (descriptor, no_info) = (self.0.as_raw_fd(), std::ptr::null::<libc::siginfo_t>());
         // SAFETY: the only pointer is null, which the call allows.
-        unsafe { libc::syscall(libc::SYS_pidfd_send_signal, descriptor, signal as i32, no_info, 0) };
+        unsafe {
+            libc::syscall(libc::SYS_pidfd_send_signal, descriptor, signal as i32, no_info, 0)
+        };
     }
 
     pub fn has_ended(&self) -> bool {
@@ -49,7 +51,11 @@ pub fn set_ignored(signal: Signal, ignored: bool) -> bool {
 }
 
 /// Sends one packet with descriptors.
-pub fn send(socket: BorrowedFd<'_>, bytes: &[u8], descriptors: &[BorrowedFd<'_>]) -> io::Result<()> {
+pub fn send(
+    socket: BorrowedFd<'_>,
+    bytes: &[u8],
+    descriptors: &[BorrowedFd<'_>],
+) -> io::Result<()> {
     let numbers: Vec<RawFd> = descriptors.iter().map(AsRawFd::as_raw_fd).collect();
     let (data, rights) = ([IoSlice::new(bytes)], [ControlMessage::ScmRights(&numbers)]);
     sendmsg::<()>(socket.as_raw_fd(), &data, &rights, MsgFlags::MSG_NOSIGNAL, None)?;

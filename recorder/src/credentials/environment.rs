@@ -37,8 +37,11 @@ impl Environment {
         }
         for (entry, mut ranges) in entries.into_iter().zip(hidden) {
             let (name, value) = split(&entry);
-            // A credential may have been copied into a variable with a harmless name.
-            ranges.extend(environment.secrets.occurrences(value));
+            // A credential may have been copied into a variable with a harmless name. In a path
+            // it is more likely a project's name that was taken for one.
+            if !value.starts_with(b"/") {
+                ranges.extend(environment.secrets.occurrences(value));
+            }
             if ranges.is_empty() {
                 environment.entries.push(entry);
             } else if is_passed(name) {
@@ -46,7 +49,9 @@ impl Environment {
                 environment.entries.push(entry);
             } else {
                 environment.masked.push(name.to_vec());
-                environment.entries.extend(CString::new([name, b"=", &hide(value, ranges)].concat()));
+                environment
+                    .entries
+                    .extend(CString::new([name, b"=", &hide(value, ranges)].concat()));
             }
         }
         environment
@@ -136,14 +141,18 @@ mod tests {
 
     #[test]
     fn values_give_credentials_away_and_only_those_are_hidden() {
-        let key = format!("K=-----BEGIN {0}-----\n{1}\n-----END {0}-----", "PRIVATE KEY", token("MIIE"));
+        let key =
+            format!("K=-----BEGIN {0}-----\n{1}\n-----END {0}-----", "PRIVATE KEY", token("MIIE"));
         for (entry, expected) in [
             ("DB=postgres://me:p@ss@localhost/db".to_owned(), "DB=postgres://me:*@localhost/db"),
             ("CACHE=redis://:x@localhost".to_owned(), "CACHE=redis://:*@localhost"),
             ("DSN=host=a password=b user=c".to_owned(), "DSN=host=a password=* user=c"),
             (format!("A={}", token("ghp_")), "A=*"),
             (format!("A=https://{}@localhost/", token("glpat-")), "A=https://*@localhost/"),
-            (format!("A=-H 'Authorization: Bearer {}'", token("")), "A=-H 'Authorization: Bearer *'"),
+            (
+                format!("A=-H 'Authorization: Bearer {}'", token("")),
+                "A=-H 'Authorization: Bearer *'",
+            ),
             (format!("A={}.{}.{}", token("eyJ"), token("eyJ"), token("")), "A=*"),
             (key, "K=-----BEGIN PRIVATE KEY-----*-----END PRIVATE KEY-----"),
         ] {

@@ -18,16 +18,47 @@ const ENDINGS: &[&str] = &[
 /// These words mean a credential only at the end of a longer name.
 const LAST_WORDS: &[&str] = &["KEY", "KEYS", "PASS", "PAT", "PSW", "PW", "PWD", "WEBHOOK"];
 /// A key after one of these is a credential wherever it stands.
-const SECRET_KEYS: &[&str] = &["ACCESS", "API", "DEPLOY", "ENCRYPTION", "PRIVATE", "SIGNING", "SSH"];
+const SECRET_KEYS: &[&str] =
+    &["ACCESS", "API", "DEPLOY", "ENCRYPTION", "PRIVATE", "SIGNING", "SSH"];
 /// A key after one of these is not.
 const PLAIN_KEYS: &[&str] =
     &["CACHE", "FOREIGN", "GPG", "PARTITION", "PRIMARY", "PROJECT", "PUB", "PUBLIC", "SORT"];
 /// A name that ends with one of these says something about a credential, and is not one.
 const ATTRIBUTES: &[&str] = &[
-    "BACKEND", "CMD", "COMMAND", "COUNT", "DIR", "DISABLED", "DOMAIN", "ENABLED", "ENDPOINT",
-    "EXPIRATION", "EXPIRY", "FILE", "FORMAT", "HELPER", "HOST", "LEN", "LENGTH", "LIMIT", "METHOD",
-    "MODE", "NAME", "PATH", "PORT", "PROVIDER", "SIZE", "SOCK", "SOCKET", "TIMEOUT", "TTL", "TYPE",
-    "URI", "URL", "USER", "USERNAME",
+    "BACKEND",
+    "CMD",
+    "COMMAND",
+    "COUNT",
+    "DIR",
+    "DISABLED",
+    "DOMAIN",
+    "ENABLED",
+    "ENDPOINT",
+    "EXPIRATION",
+    "EXPIRY",
+    "FILE",
+    "FORMAT",
+    "HELPER",
+    "HOST",
+    "LEN",
+    "LENGTH",
+    "LIMIT",
+    "METHOD",
+    "MODE",
+    "NAME",
+    "PATH",
+    "PORT",
+    "PROVIDER",
+    "SIZE",
+    "SOCK",
+    "SOCKET",
+    "TIMEOUT",
+    "TTL",
+    "TYPE",
+    "URI",
+    "URL",
+    "USER",
+    "USERNAME",
 ];
 const SWITCHES: &[&str] = &["", "0", "1", "false", "no", "none", "off", "on", "true", "yes"];
 
@@ -45,7 +76,8 @@ pub fn is_credential(name: &[u8], value: &[u8]) -> bool {
 }
 
 fn has_credential_word(words: &[&str]) -> bool {
-    let is_strong = |word: &&str| WORDS.contains(word) || ENDINGS.iter().any(|end| word.ends_with(end));
+    let is_strong =
+        |word: &&str| WORDS.contains(word) || ENDINGS.iter().any(|end| word.ends_with(end));
     let is_secret_key = |pair: &[&str]| SECRET_KEYS.contains(&pair[0]) && pair[1] == "KEY";
     match words {
         [.., "WEBHOOK", "URL"] => true,

@@ -68,7 +68,8 @@ struct Scanner<'a> {
 impl Scanner<'_> {
     fn look(&mut self, bytes: &[u8], source: impl Fn() -> String) {
         let found = self.shapes.find(bytes).filter(|found| found.is_distinctive);
-        self.findings.extend(found.map(|found| Finding { source: source(), kind: found.kind.into() }));
+        self.findings
+            .extend(found.map(|found| Finding { source: source(), kind: found.kind.into() }));
     }
 
     fn image(&mut self, image: &Image) -> Result<(), Error> {
@@ -76,10 +77,12 @@ impl Scanner<'_> {
         let mut is_starting = !matches!(image.start.origin, Origin::Fork(_));
         for batch in &image.batches {
             for frame in self.trace.read_batch(batch)?.iter() {
-                let part = if is_starting { "the arguments or environment of" } else { "data read by" };
+                let part =
+                    if is_starting { "the arguments or environment of" } else { "data read by" };
                 self.look(frame.payload, || format!("{part} process {id}"));
                 is_starting = is_starting
-                    && decode::<Event>(frame.record).is_ok_and(|it| !matches!(it.kind, EventKind::Resume(_)));
+                    && decode::<Event>(frame.record)
+                        .is_ok_and(|it| !matches!(it.kind, EventKind::Resume(_)));
             }
         }
         let snapshots: Vec<&Batch> = image.snapshots.iter().flat_map(|it| &it.batches).collect();

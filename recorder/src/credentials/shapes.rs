@@ -112,7 +112,8 @@ fn is_base64(byte: u8) -> bool {
 /// Whether it has a long stretch that is no word, as generated keys do and identifiers do not.
 fn looks_random(bytes: &[u8]) -> bool {
     let class = |byte: &u8| (byte.is_ascii_digit(), byte.is_ascii_uppercase());
-    let changes = |part: &[u8]| part.windows(2).filter(|two| class(&two[0]) != class(&two[1])).count();
+    let changes =
+        |part: &[u8]| part.windows(2).filter(|two| class(&two[0]) != class(&two[1])).count();
     let mut parts = bytes.split(|byte| !byte.is_ascii_alphanumeric());
     parts.any(|part| part.len() >= 12 && changes(part) * 3 >= part.len())
 }
@@ -121,7 +122,8 @@ impl Form {
     /// The credential that begins with this prefix, and whether it is distinctive.
     fn complete(self, bytes: &[u8], prefix: Range<usize>) -> Option<(Range<usize>, bool)> {
         let rest = &bytes[prefix.end..];
-        let starts_word = bytes[..prefix.start].last().is_none_or(|byte| !byte.is_ascii_alphanumeric());
+        let starts_word =
+            bytes[..prefix.start].last().is_none_or(|byte| !byte.is_ascii_alphanumeric());
         let with_prefix = |body: &[u8]| prefix.start..prefix.end + body.len();
         let after_prefix = |body: &[u8]| prefix.end..prefix.end + body.len();
         match self {
@@ -170,7 +172,8 @@ impl Form {
 
 /// Whether a URL is one from documentation, or a template for one.
 fn is_example(password: &[u8], host: &[u8]) -> bool {
-    const STAND_INS: [&str; 8] = ["bar", "pass", "passwd", "password", "pw", "pwd", "secret", "token"];
+    const STAND_INS: [&str; 8] =
+        ["bar", "pass", "passwd", "password", "pw", "pwd", "secret", "token"];
     STAND_INS.iter().any(|word| password.eq_ignore_ascii_case(word.as_bytes()))
         || password.len() < 3
         || !password.is_ascii()

@@ -44,7 +44,8 @@ pub fn copy_to<const N: usize>(
     let mut copies = Vec::new();
     for (source, number) in sources.iter().zip(first..) {
         // SAFETY: it takes no pointer, and never closes a descriptor as `dup2` would.
-        let copy = Errno::result(unsafe { libc::fcntl(source.as_raw_fd(), libc::F_DUPFD, number) })?;
+        let copy =
+            Errno::result(unsafe { libc::fcntl(source.as_raw_fd(), libc::F_DUPFD, number) })?;
         // SAFETY: the kernel has just made it, and nothing else owns it.
         let copy = unsafe { OwnedFd::from_raw_fd(copy) };
         copies.extend((copy.as_raw_fd() == number).then_some(copy));
@@ -61,7 +62,8 @@ pub fn outputs(inherited: &Inherited) -> Vec<(RawFd, OutputStream)> {
         Some((status.st_dev, status.st_ino))
     };
     let standard = [(1, OutputStream::Stdout), (2, OutputStream::Stderr)];
-    let mut outputs: Vec<_> = standard.into_iter().filter(|(fd, _)| identity(*fd).is_some()).collect();
+    let mut outputs: Vec<_> =
+        standard.into_iter().filter(|(fd, _)| identity(*fd).is_some()).collect();
     let entries = fs::read_dir("/proc/self/fd").into_iter().flatten().flatten();
     let others = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
     outputs.extend(others.filter(|&other: &RawFd| other > 2).filter_map(|other| {

@@ -58,7 +58,8 @@ pub fn record(options: &Options) -> Result<Infallible, Error> {
     }
     // The first chunk is written now, so that a kill at any later moment leaves a trace.
     let sink = Sink::new(file, &describe::describe(options, &environment), environment.secrets);
-    let setup = Setup { options, socket, root, tree, output, sink, console };
+    let cache = crate::folders::file_cache();
+    let setup = Setup { options, socket, root, tree, output, sink, console, cache };
     if let Err((setup, cause)) = detach::spawn(setup, &mut kept, supervisor::run) {
         setup.output.discard();
         return Err(Error::during("start the supervisor")(cause));
@@ -67,8 +68,7 @@ pub fn record(options: &Options) -> Result<Infallible, Error> {
     let arguments: Vec<CString> =
         program.arguments.iter().filter_map(|text| CString::new(text.as_bytes()).ok()).collect();
     inherited.restore();
-    let Err(cause) =
-        execveat(&host, c"", &arguments, &environment.entries, AtFlags::AT_EMPTY_PATH);
+    let Err(cause) = execveat(&host, c"", &arguments, &environment.entries, AtFlags::AT_EMPTY_PATH);
     // If the supervisor is gone too, there is nothing left to tell.
     let _ = supervisor::request(engine_socket.as_fd(), &Message::LaunchFailed(0));
     Err(Error::during("execute the engine from a memfd")(cause))

@@ -56,7 +56,8 @@ impl Cache {
     pub fn open(folder: Option<PathBuf>) -> Self {
         let is_private = |folder: &PathBuf| {
             let metadata = folders::create_private(folder).and_then(|()| folder.metadata());
-            metadata.is_ok_and(|status| status.uid() == geteuid().as_raw() && status.mode() & 0o77 == 0)
+            metadata
+                .is_ok_and(|status| status.uid() == geteuid().as_raw() && status.mode() & 0o77 == 0)
         };
         Self { folder: folder.filter(is_private), has_grown: AtomicBool::new(false) }
     }
@@ -75,8 +76,12 @@ impl Cache {
     }
 
     /// The offset and chunk of each piece of a file, in any order.
-    pub fn pieces(&self, version: Version) -> Option<impl Iterator<Item = io::Result<(u64, Chunk)>>> {
-        let path = self.path(version.id(), "pieces").filter(|_| WORTHWHILE_SIZES.contains(&version.size));
+    pub fn pieces(
+        &self,
+        version: Version,
+    ) -> Option<impl Iterator<Item = io::Result<(u64, Chunk)>>> {
+        let path =
+            self.path(version.id(), "pieces").filter(|_| WORTHWHILE_SIZES.contains(&version.size));
         let mut reader = BufReader::new(File::open(path?).ok()?);
         let mut next = move || {
             let mut sealed = [0; 16];
@@ -93,7 +98,8 @@ impl Cache {
     /// Only programs and libraries are kept. Data is seldom mapped twice, and may be private.
     pub fn new_entry(&self, version: Version, file: &File) -> Option<NewEntry> {
         let worthwhile = WORTHWHILE_SIZES.contains(&version.size) && version.is_settled();
-        (worthwhile && super::companions::is_elf(file)).then(|| self.create(version.id(), "pieces"))?
+        (worthwhile && super::companions::is_elf(file))
+            .then(|| self.create(version.id(), "pieces"))?
     }
 
     pub fn commit(&self, mut entry: NewEntry) {
@@ -117,7 +123,9 @@ impl Cache {
     }
 
     pub fn trim(&self) {
-        if let Some(folder) = self.folder.as_ref().filter(|_| self.has_grown.load(Ordering::Relaxed)) {
+        if let Some(folder) =
+            self.folder.as_ref().filter(|_| self.has_grown.load(Ordering::Relaxed))
+        {
             trim(folder, CAPACITY);
         }
     }

@@ -108,7 +108,9 @@ impl Gatherer {
 
     /// Where a path leads is what counts, so that no link or `..` brings in a file from outside.
     fn is_in_project(&self, source: &Path) -> bool {
-        let (Some(project), Ok(real)) = (&self.project, source.canonicalize()) else { return false };
+        let (Some(project), Ok(real)) = (&self.project, source.canonicalize()) else {
+            return false;
+        };
         let is_git = |part: Component<'_>| part.as_os_str() == ".git";
         real.strip_prefix(project).is_ok_and(|inside| !inside.components().any(is_git))
     }

@@ -82,7 +82,12 @@ impl FileStore {
         contents.is_well_formed().then_some(contents.pieces)
     }
 
-    fn compress(&self, encoder: &mut Encoder, file: &File, version: Version) -> io::Result<Progress> {
+    fn compress(
+        &self,
+        encoder: &mut Encoder,
+        file: &File,
+        version: Version,
+    ) -> io::Result<Progress> {
         let entry = self.cache.new_entry(version, file);
         let progress = Mutex::new(Progress { next_offset: 0, pieces: Vec::new(), entry });
         let threads = match (version.size as usize).div_ceil(PIECE_SIZE) {
@@ -92,7 +97,8 @@ impl FileStore {
         let work = |encoder: &mut Encoder| self.compress_pieces(encoder, file, version, &progress);
         thread::scope(|scope| {
             // With too few threads to be had, it only takes longer.
-            let helper = |_| thread::Builder::new().spawn_scoped(scope, || work(&mut Encoder::new()?));
+            let helper =
+                |_| thread::Builder::new().spawn_scoped(scope, || work(&mut Encoder::new()?));
             let helpers: Vec<_> = (1..threads.min(MAX_THREADS)).flat_map(helper).collect();
             helpers.into_iter().fold(work(encoder), |result, helper| {
                 result.and(helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

@@ -90,13 +90,21 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub fn start(sink: Sink, options: &Options, console: Console) -> io::Result<Self> {
-        let files = Arc::new(FileStore { sink, cache: Cache::open(crate::folders::file_cache()) });
+    pub fn start(
+        sink: Sink,
+        cache: Option<PathBuf>,
+        options: &Options,
+        console: Console,
+    ) -> io::Result<Self> {
+        let files = Arc::new(FileStore { sink, cache: Cache::open(cache) });
         let (queue, items) = mpsc::channel();
         let worker = Worker {
             files: Arc::clone(&files),
             encoder: Encoder::new()?,
-            companions: options.collector.map(|collector| companions::start(collector, &files)).transpose()?,
+            companions: options
+                .collector
+                .map(|collector| companions::start(collector, &files))
+                .transpose()?,
             console,
             warnings: Vec::new(),
         };

@@ -4,7 +4,6 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
-use backspool_record_engine::protocol::file_id;
 use backspool_trace_format::FileId;
 
 /// What `stat` says of a file at one moment.
@@ -29,13 +28,17 @@ impl Version {
 
     /// The id that an engine gives this version.
     pub fn id(self) -> FileId {
-        let ((device, inode), size) = (self.inode, self.size);
-        file_id(device, inode, size, self.modified, self.changed)
+        let times = [self.modified.0, self.modified.1, self.changed.0, self.changed.1];
+        let words = [[self.inode.0, self.inode.1, self.size, 0], times.map(i64::cast_unsigned)];
+        FileId(xxhash_rust::xxh3::xxh3_64(
+            words.map(|four| four.map(u64::to_le_bytes)).as_flattened().as_flattened(),
+        ))
     }
 
     /// Whether this is the same file with other contents. Renaming or unlinking it does not count.
     pub fn is_rewrite_of(self, earlier: Self) -> bool {
-        self.inode == earlier.inode && (self.size, self.modified) != (earlier.size, earlier.modified)
+        self.inode == earlier.inode
+            && (self.size, self.modified) != (earlier.size, earlier.modified)
     }
 
     /// Whether the file was written after it had this id. Only a write sets both times alike.

@@ -107,7 +107,9 @@ impl Supervisor<'_> {
             Ok(()) if self.output.is_chosen => self.console.say(format_args!("recorded {path}")),
             Ok(()) => {}
         }
-        end.timed_out.then_some(TIMED_OUT).or((passed && result.is_err()).then_some(RECORDER_FAILED))
+        end.timed_out
+            .then_some(TIMED_OUT)
+            .or((passed && result.is_err()).then_some(RECORDER_FAILED))
     }
 
     fn keep(&mut self, outcome: Outcome) -> Result<(), String> {

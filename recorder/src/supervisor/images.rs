@@ -35,7 +35,12 @@ pub struct Images {
 
 impl Images {
     /// The poller reports the image's id when its process ends.
-    pub fn add(&mut self, id: ImageId, [log, pidfd]: [OwnedFd; 2], poller: &Epoll) -> io::Result<()> {
+    pub fn add(
+        &mut self,
+        id: ImageId,
+        [log, pidfd]: [OwnedFd; 2],
+        poller: &Epoll,
+    ) -> io::Result<()> {
         if !self.seen.insert(id) {
             return Err(io::Error::other("its id is taken"));
         }
@@ -114,7 +119,8 @@ impl Images {
     pub fn take(&mut self) -> Vec<Item> {
         self.pending_size = 0;
         let mut all = std::mem::take(&mut self.ended);
-        let live = self.live.iter_mut().map(|(id, log)| (*id, std::mem::take(&mut log.pending), None));
+        let live =
+            self.live.iter_mut().map(|(id, log)| (*id, std::mem::take(&mut log.pending), None));
         all.extend(live);
         all.sort_by_key(|(id, ..)| *id);
         let items = all.into_iter().flat_map(|(image, mut pending, loss)| {

@@ -17,6 +17,7 @@ mod tests;
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
+use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use backspool_record_engine::protocol::Message;
@@ -63,6 +64,8 @@ pub(crate) struct Setup<'a> {
     pub output: Output,
     pub sink: Sink,
     pub console: Console,
+    /// The folder of the file cache.
+    pub cache: Option<PathBuf>,
 }
 
 struct Supervisor<'a> {
@@ -86,12 +89,13 @@ struct Supervisor<'a> {
 
 /// Supervises one recording to its end.
 pub(crate) fn run(setup: Setup<'_>) {
-    let Setup { options, socket, root, tree, output, sink, console } = setup;
+    let Setup { options, socket, root, tree, output, sink, console, cache } = setup;
     let start = || -> io::Result<_> {
         let poller = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         poller.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, SOCKET))?;
-        poller.add(&root.0, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, ROOT))?;
-        Ok((poller, Store::start(sink, options, console.clone())?))
+        poller
+            .add(&root.0, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, ROOT))?;
+        Ok((poller, Store::start(sink, cache, options, console.clone())?))
     };
     let (poller, store) = match start() {
         Ok(started) => started,
@@ -125,7 +129,8 @@ impl Supervisor<'_> {
         let mut events = [EpollEvent::empty(); 256];
         let (mut last_drain, mut last_flush) = (Instant::now(), Instant::now());
         loop {
-            let wait = DRAIN_INTERVAL.saturating_sub(last_drain.elapsed()).as_micros().div_ceil(1000);
+            let wait =
+                DRAIN_INTERVAL.saturating_sub(last_drain.elapsed()).as_micros().div_ceil(1000);
             let wait = if self.filling.is_empty() { wait as u16 } else { 0 };
             let count = self.poller.wait(&mut events, wait).unwrap_or(0);
             // A process's messages count before its death does.
@@ -215,7 +220,8 @@ impl Supervisor<'_> {
         let Some(timeout) = self.options.timeout else { return };
         let Some(&(signal, delay)) = ESCALATION.get(self.escalation) else { return };
         let ended_in_time = self.escalation == 0 && self.end.is_some();
-        if ended_in_time || Duration::from_nanos(self.tree.elapsed()) < timeout.saturating_add(delay)
+        if ended_in_time
+            || Duration::from_nanos(self.tree.elapsed()) < timeout.saturating_add(delay)
         {
             return;
         }

@@ -43,6 +43,9 @@ pub enum Error {
     /// The trace holds nothing of this image.
     #[error("the trace has no process {0}")]
     NoSuchImage(ImageId),
+    /// A forked image cannot be replayed, since its parent's events stop before the fork.
+    #[error("the trace lacks the fork that started process {0}")]
+    NoFork(ImageId),
     /// The zip around the trace cannot be read.
     #[error("cannot read the zip: {0}")]
     Zip(#[from] zip::result::ZipError),

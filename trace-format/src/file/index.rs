@@ -12,8 +12,8 @@ use super::chunk::{HEADER_SIZE, Header, Kind};
 use super::image::frame_count;
 use super::source::{Located, Source};
 use super::{
-    Batch, Description, Error, Exposure, Image, Loss, Outcome, PREAMBLE_SIZE, PieceHash, Role, Snapshot,
-    StoredFile, limits,
+    Batch, Description, Error, Exposure, Image, Loss, Outcome, PREAMBLE_SIZE, PieceHash, Role,
+    Snapshot, StoredFile, limits,
 };
 use crate::frame::{Malformed, Stream, decode};
 use crate::{FileId, ImageId, Note, NoteKind};

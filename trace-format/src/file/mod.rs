@@ -12,6 +12,7 @@ mod frames;
 mod image;
 mod index;
 pub mod limits;
+mod pack;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 mod records;
 mod source;
@@ -24,6 +25,7 @@ pub use error::Error;
 pub use frames::{Frames, append_frame};
 pub use image::{Batch, Image, Snapshot};
 pub use index::{Condition, Sizes};
+pub use pack::pack;
 pub use records::*;
 pub use trace::Trace;
 pub use writer::Writer;

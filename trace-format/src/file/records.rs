@@ -76,6 +76,8 @@ pub enum Loss {
     CutOff,
     /// The recorder ended it when the time was up.
     TimedOut,
+    /// The trace was packed for a descendant, and holds this image only up to the fork.
+    Trimmed,
 }
 
 /// The value of a masked variable reached an image some other way, and so is in the trace.

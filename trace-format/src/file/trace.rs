@@ -13,8 +13,8 @@ use rkyv::util::AlignedVec;
 use super::index::{self, Index};
 use super::source::{Located, Source};
 use super::{
-    Batch, Chunk, Condition, Description, Error, Exposure, Frames, Image, MAGIC, Outcome, PREAMBLE_SIZE,
-    Piece, PieceHash, Sizes, StoredFile, VERSION, archive,
+    Batch, Chunk, Condition, Description, Error, Exposure, Frames, Image, MAGIC, Outcome,
+    PREAMBLE_SIZE, Piece, PieceHash, Sizes, StoredFile, VERSION, archive,
 };
 use crate::frame::{Stream, decode};
 use crate::{FileId, ImageId, Note};

@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use super::chunk::{Kind, Label, Record, serialize};
 use super::{
-    Chunk, Contents, Description, Encoder, Exposure, Loss, MAGIC, Outcome, PREAMBLE_SIZE, PieceHash, Role,
-    SnapshotPlace, StoredFile, VERSION,
+    Chunk, Contents, Description, Encoder, Exposure, Loss, MAGIC, Outcome, PREAMBLE_SIZE,
+    PieceHash, Role, SnapshotPlace, StoredFile, VERSION,
 };
 use crate::ImageId;
 use crate::frame::Stream;

@@ -1,0 +1,6 @@
+//! The trace file: what is written is read back, and nothing else is ever read.
+
+mod damage;
+mod pack;
+mod reading;
+mod sample;
