@@ -61,8 +61,8 @@ pub type Collector = fn(&File, &Path) -> Companions;
 /// What a debugger needs beside one ELF file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Companions {
-    /// Its separate debug files.
-    pub debug_files: Vec<PathBuf>,
+    /// Its separate debug files: the name to store each under, and where it is.
+    pub debug_files: Vec<[PathBuf; 2]>,
     /// The sources that its debug information names, wherever they are.
     pub sources: Vec<PathBuf>,
 }

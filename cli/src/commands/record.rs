@@ -2,11 +2,15 @@
 
 use std::ffi::OsString;
 use std::hash::{BuildHasher, RandomState};
-use std::path::PathBuf;
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use backspool_recorder::{Options, Settings};
+use backspool_debugger::symbols::{Locator, Module};
+use backspool_debugger::target::Bytes;
+use backspool_recorder::{Companions, Options, Settings};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Keep {
@@ -68,6 +72,16 @@ pub fn random_seed() -> u64 {
     RandomState::new().hash_one(()) >> 32
 }
 
+/// The debug files and sources of a mapped file. The C library's are public, and would be most of
+/// a small trace.
+fn collect(file: &File, path: &Path) -> Companions {
+    let open = |bytes| Module::open(path, bytes, Arc::new(Locator::default())).ok();
+    let module = Bytes::map(file).ok().and_then(open).filter(|module| !module.is_runtime());
+    let Some(module) = module else { return Companions::default() };
+    let debug_files = module.debug_files().into_iter().map(|found| [found.name, found.path]);
+    Companions { debug_files: debug_files.collect(), sources: module.source_paths() }
+}
+
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let options = Options {
         command: arguments.command,
@@ -85,7 +99,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             memory_check_interval: arguments.memory_check,
         },
         pass_env: arguments.pass_env,
-        collector: None,
+        collector: Some(collect),
     };
     let Err(error) = backspool_recorder::record(&options);
     eprintln!("backspool: {error}");

@@ -18,8 +18,8 @@ use nix::libc::O_NONBLOCK;
 use rkyv::rancor::Failure;
 use rkyv::util::AlignedVec;
 
-use super::Version;
 use super::files::FileStore;
+use super::{MappedFile, Version};
 use crate::{Collector, Companions};
 
 /// A larger file is generated data, and no source that anyone steps through.
@@ -33,15 +33,16 @@ pub fn is_elf(file: &File) -> bool {
 }
 
 pub struct Queue {
-    sender: SyncSender<(FileId, PathBuf, File)>,
+    sender: SyncSender<MappedFile>,
     thread: JoinHandle<()>,
     files: Arc<FileStore>,
 }
 
 impl Queue {
-    pub fn add(&self, id: FileId, path: PathBuf, file: File) {
+    /// A guest that wants to write the file goes on waiting, since a collector may map it.
+    pub fn add(&self, mapped: MappedFile) {
         // If the thread has panicked, `finish` says so.
-        let _ = self.sender.send((id, path, file));
+        let _ = self.sender.send(mapped);
     }
 
     pub fn finish(self) {
@@ -54,14 +55,14 @@ impl Queue {
 }
 
 pub fn start(collector: Collector, files: &Arc<FileStore>) -> io::Result<Queue> {
-    let (sender, receiver) = mpsc::sync_channel::<(FileId, PathBuf, File)>(QUEUE_LENGTH);
+    let (sender, receiver) = mpsc::sync_channel::<MappedFile>(QUEUE_LENGTH);
     let (encoder, shared) = (Encoder::new()?, Arc::clone(files));
     let thread = thread::Builder::new().spawn(move || {
         let (project, seen) = (project_folder(), HashSet::new());
         let mut gatherer = Gatherer { collector, files: shared, encoder, project, seen };
-        for (id, path, file) in receiver {
-            if is_elf(&file) && gatherer.files.sink.is_open() {
-                gatherer.gather(id, &path, &file);
+        for mapped in receiver {
+            if is_elf(&mapped.file) && gatherer.files.sink.is_open() {
+                gatherer.gather(mapped.id, &mapped.path, &mapped.file);
             }
         }
     })?;
@@ -95,12 +96,12 @@ impl Gatherer {
             }
             found
         });
-        for debug_file in &companions.debug_files {
-            self.store(Role::Debug(id), debug_file, u64::MAX);
+        for [name, path] in &companions.debug_files {
+            self.store(Role::Debug(id), name, path, u64::MAX);
         }
         for source in companions.sources {
             if self.seen.insert(source.clone()) && self.is_in_project(&source) {
-                self.store(Role::Source, &source, MAX_SOURCE_SIZE);
+                self.store(Role::Source, &source, &source, MAX_SOURCE_SIZE);
             }
         }
         self.files.sink.write(|writer| writer.flush());
@@ -116,15 +117,15 @@ impl Gatherer {
     }
 
     /// A companion that cannot be read is left out, as one that is missing is.
-    fn store(&mut self, role: Role, path: &Path, max_size: u64) -> Option<Version> {
+    fn store(&mut self, role: Role, name: &Path, path: &Path, max_size: u64) -> Option<Version> {
         let file = OpenOptions::new().read(true).custom_flags(O_NONBLOCK).open(path).ok()?;
         let metadata = file.metadata().ok().filter(|it| it.is_file() && it.len() <= max_size)?;
-        self.files.store(&mut self.encoder, role, path, &file, Version::of(&metadata)).ok()
+        self.files.store(&mut self.encoder, role, name, &file, Version::of(&metadata)).ok()
     }
 }
 
 fn to_bytes(companions: &Companions) -> Option<AlignedVec> {
-    let lists = [&companions.debug_files, &companions.sources]
+    let lists = [companions.debug_files.as_flattened(), &companions.sources]
         .map(|paths| paths.iter().map(|path| path.as_os_str().as_bytes().to_vec()).collect());
     rkyv::to_bytes::<Failure>(&lists as &[Vec<Vec<u8>>; 2]).ok()
 }
@@ -133,7 +134,7 @@ fn from_bytes(bytes: &[u8]) -> Option<Companions> {
     let mut aligned = AlignedVec::<16>::new();
     aligned.extend_from_slice(bytes);
     let lists: [Vec<Vec<u8>>; 2] = decode(&aligned).ok()?;
-    let [debug_files, sources] =
+    let [debug_files, sources]: [Vec<PathBuf>; 2] =
         lists.map(|paths| paths.iter().map(|path| OsStr::from_bytes(path).into()).collect());
-    Some(Companions { debug_files, sources })
+    Some(Companions { debug_files: debug_files.as_chunks().0.to_vec(), sources })
 }

@@ -56,7 +56,8 @@ pub(crate) struct MappedFile {
     pub file: File,
     /// As it was when the supervisor got it.
     pub version: Version,
-    pub waiters: Arc<Waiters>,
+    /// Held until nothing reads the file any more.
+    pub _waiters: Arc<Waiters>,
 }
 
 pub(crate) enum Item {
@@ -208,19 +209,18 @@ impl Worker {
     }
 
     fn store(&mut self, mapped: MappedFile) {
-        let MappedFile { id, path, file, version, waiters } = mapped;
-        match self.files.store(&mut self.encoder, Role::Mapped(id), &path, &file, version) {
+        let MappedFile { id, ref path, ref file, version, .. } = mapped;
+        match self.files.store(&mut self.encoder, Role::Mapped(id), path, file, version) {
             Ok(after) if after.is_rewrite_of(version) || version.was_written_since(id) => {
-                self.write(Item::Warning(Store::changed(&path)));
+                self.write(Item::Warning(Store::changed(path)));
             }
             Ok(_) => {}
             Err(error) => {
                 self.files.sink.note_gap(format!("cannot store {}: {error}", path.display()));
             }
         }
-        drop(waiters);
         if let Some(companions) = &self.companions {
-            companions.add(id, path, file);
+            companions.add(mapped);
         }
     }
 }

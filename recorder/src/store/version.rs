@@ -4,6 +4,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
+use backspool_record_engine::protocol::file_id;
 use backspool_trace_format::FileId;
 
 /// What `stat` says of a file at one moment.
@@ -28,11 +29,7 @@ impl Version {
 
     /// The id that an engine gives this version.
     pub fn id(self) -> FileId {
-        let times = [self.modified.0, self.modified.1, self.changed.0, self.changed.1];
-        let words = [[self.inode.0, self.inode.1, self.size, 0], times.map(i64::cast_unsigned)];
-        FileId(xxhash_rust::xxh3::xxh3_64(
-            words.map(|four| four.map(u64::to_le_bytes)).as_flattened().as_flattened(),
-        ))
+        file_id(self.inode.0, self.inode.1, self.size, self.modified, self.changed)
     }
 
     /// Whether this is the same file with other contents. Renaming or unlinking it does not count.

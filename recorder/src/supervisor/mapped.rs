@@ -49,7 +49,7 @@ impl MappedFiles {
         let waiters = Arc::default();
         let watched = Watched { path: path.clone(), version, waiters: Arc::downgrade(&waiters) };
         self.by_inode.entry(version.inode).or_default().push(watched);
-        Ok(Some(MappedFile { id, path, file, version, waiters }))
+        Ok(Some(MappedFile { id, path, file, version, _waiters: waiters }))
     }
 
     /// Holds `socket` open until this file is stored. Returns whether that makes the guest wait.
