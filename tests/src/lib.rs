@@ -14,6 +14,7 @@
 #![forbid(unsafe_code)]
 
 mod build;
+pub mod dap;
 mod run;
 mod scratch;
 
