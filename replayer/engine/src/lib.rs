@@ -6,7 +6,18 @@ extern crate alloc;
 
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 pub mod condition;
+mod descriptor;
+mod effects;
+mod events;
+mod image;
+mod link;
+mod prober;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 pub mod probes;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 pub mod protocol;
+mod sandbox;
+mod slice;
+mod worker;
+
+pub use worker::main;

@@ -1,0 +1,100 @@
+//! The worker's life: enter the sandbox, then obey commands until the socket closes.
+
+use core::mem;
+
+use backspool_runtime::{Machine, Mode, sys};
+use backspool_trace_format::PAGE_SIZE;
+use linux_raw_sys::general::{RUSAGE_SELF, rusage};
+use syscalls::{Sysno, syscall};
+
+use crate::descriptor::Descriptor;
+use crate::image::{Checked, Image};
+use crate::link::Link;
+use crate::protocol::{Command, FIRST_SOCKET, Footprint, Found, Halt, Progress, Reply};
+use crate::{effects, sandbox, slice};
+
+struct Worker {
+    image: Image,
+    /// Whether the last slice stopped before a fork.
+    is_at_fork: bool,
+}
+
+/// Runs a replay worker. Only the host binary may call it, and only once.
+pub fn main() -> ! {
+    // SAFETY: the controller leaves this descriptor for the worker.
+    let link = Link(unsafe { Descriptor::own(FIRST_SOCKET) });
+    // SAFETY: it is the only machine, and the sandbox is up before any of the trace is read.
+    let machine = unsafe { Machine::new(Mode::Replay) }.expect("no memory for the code cache");
+    match sandbox::enter() {
+        Ok(listener) => link.send_with(&Reply::Hello, listener),
+        Err(errno) => {
+            link.send(&Reply::Refused(errno.into_raw()));
+            sys::exit(1);
+        }
+    }
+    let mut worker = Worker { image: Image::new(link, machine), is_at_fork: false };
+    loop {
+        let (command, descriptor) = worker.image.link.receive();
+        let result = worker.obey(command, descriptor);
+        let image = &mut worker.image;
+        image.outbox.flush(&image.link);
+        match result {
+            Ok(None) => {}
+            Ok(Some(reply)) => image.link.send(&reply),
+            Err(mismatch) => {
+                image.link.send(&Reply::Failed(image.failure(mismatch)));
+                sys::exit(1);
+            }
+        }
+    }
+}
+
+fn footprint() -> Footprint {
+    // SAFETY: `rusage` is plain integers, and the kernel writes no more than one.
+    let usage = unsafe {
+        let mut usage: rusage = mem::zeroed();
+        let _ = syscall!(Sysno::getrusage, RUSAGE_SELF, &raw mut usage);
+        usage
+    };
+    Footprint { touched: usage.ru_minflt as u64 * PAGE_SIZE, resident: (usage.ru_maxrss as u64) << 10 }
+}
+
+impl Worker {
+    fn obey(&mut self, command: Command, descriptor: Option<Descriptor>) -> Checked<Option<Reply>> {
+        let image = &mut self.image;
+        let loaded = (Halt::Limit, None);
+        let (halt, found): (Halt, Option<Found>) = match command {
+            Command::Begin(id) => image.begin(id).map(|()| loaded)?,
+            Command::Restore(restoration) => image.restore(restoration).map(|()| loaded)?,
+            Command::EnterChild => image.enter_child().map(|()| loaded)?,
+            Command::Run(run) => slice::run(image, run, self.is_at_fork)?,
+            Command::Fork => return Ok(self.fork(Link(descriptor.expect("a socket was due")))),
+            Command::SetProbes(probes) => {
+                image.prober.replace(probes);
+                return Ok(None);
+            }
+            Command::Describe => return Ok(Some(Reply::State(image.state()))),
+            Command::Read(span) => {
+                return Ok(Some(Reply::Memory(effects::read(&image.machine.memory, span))));
+            }
+            Command::Batch(_) | Command::File => panic!("nothing was asked for"),
+        };
+        self.is_at_fork = matches!(halt, Halt::Fork(_));
+        let position = image.position();
+        Ok(Some(Reply::Progress(Progress { position, halt, found, footprint: footprint() })))
+    }
+
+    /// Returns twice: with a greeting in the copy, which now talks on `link`.
+    fn fork(&mut self, link: Link) -> Option<Reply> {
+        // SAFETY: the worker has one thread and shares no memory, so the copy is whole.
+        match unsafe { syscall!(Sysno::clone, sandbox::FORK_FLAGS, 0, 0, 0, 0) } {
+            Ok(0) => {
+                self.image.link = link;
+                return Some(Reply::Hello);
+            }
+            Ok(_) => {}
+            Err(errno) => link.send(&Reply::Refused(errno.into_raw())),
+        }
+        None
+    }
+}
