@@ -26,7 +26,7 @@ extern "C" fn start(first_stack: *mut u64) -> ! {
 extern "C" fn main() -> ! {
     // A recorded image gets the guest's own arguments.
     if startup::arguments().eq([c"backspool-replay-worker"]) {
-        panic!("no replay engine")
+        backspool_replay_engine::main()
     } else {
         panic!("no record engine")
     }

@@ -130,7 +130,7 @@ impl fmt::Display for Divergence {
                 (due, format!("{did} at {actual}"))
             }
             Mismatch::Registers { expected, actual, general } => {
-                let values = REGISTER_NAMES.iter().zip(general);
+                let values = REGISTER_NAMES.iter().zip(general.iter());
                 let values: String =
                     values.map(|(name, value)| format!(" {name}={value:#x}")).collect();
                 (

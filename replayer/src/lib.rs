@@ -7,6 +7,7 @@
 mod checkpoints;
 mod divergence;
 mod error;
+mod index;
 mod memory;
 mod motion;
 mod origin;
@@ -37,12 +38,14 @@ pub struct Settings {
     pub parallelism: usize,
     /// Whether to start from the snapshots that were taken while recording.
     pub use_snapshots: bool,
+    /// Whether to keep a history index, with which searches skip what cannot hit.
+    pub use_index: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
         let parallelism = std::thread::available_parallelism().map_or(1, NonZero::get);
-        Self { memory_budget: 2 << 30, parallelism, use_snapshots: true }
+        Self { memory_budget: 2 << 30, parallelism, use_snapshots: true, use_index: true }
     }
 }
 

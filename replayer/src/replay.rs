@@ -78,6 +78,8 @@ pub struct Statistics {
     pub checkpoints: usize,
     /// About how many bytes they take, one copy of the program's memory included.
     pub checkpoint_memory: u64,
+    /// The stretches of time in the history index.
+    pub indexed_stretches: usize,
     /// The ticks that have been replayed, over all workers.
     pub ticks_replayed: u64,
 }
@@ -151,6 +153,7 @@ impl Replay {
         Statistics {
             checkpoints: checkpoints.len(),
             checkpoint_memory: checkpoints.memory(),
+            indexed_stretches: self.timeline.index().len(),
             ticks_replayed: self.timeline.ticks_replayed.load(Ordering::Relaxed),
         }
     }

@@ -83,7 +83,12 @@ impl Search<'_> {
 
     fn claim(&self) -> Option<Range<Position>> {
         let mut progress = lock(&self.progress);
-        let end = progress.unsearched_end;
+        let end = match self.goal {
+            Goal::LastHit => {
+                self.timeline.index().quiet_since(progress.unsearched_end, self.probes)
+            }
+            _ => progress.unsearched_end,
+        };
         if progress.decisive.is_some() || end <= self.range.start {
             return None;
         }

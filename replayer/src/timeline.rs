@@ -14,6 +14,7 @@ use backspool_trace_format::file::{Image, Trace};
 use backspool_trace_format::{Address, ImageId, PAGE_SIZE, Position, Ticks};
 
 use crate::checkpoints::Checkpoints;
+use crate::index::{Index, Stretch};
 use crate::worker::Worker;
 use crate::{Control, Error, Result, Settings, WorkerFault, lock, origin};
 
@@ -23,6 +24,8 @@ const NEAREST_RUNG: u64 = 1 << 13;
 const LEAST_SAVING: Duration = Duration::from_micros(500);
 /// The least time between the checkpoints of a long run.
 const USUAL_INTERVAL: Duration = Duration::from_millis(80);
+/// Indexing a stretch costs a few milliseconds, as the next must translate its code again.
+const WORTH_INDEXING: Duration = Duration::from_millis(30);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
 /// A long run replays this many times as long as its checkpoints take.
 const REPLAYING_PER_FORKING: u32 = 6;
@@ -39,13 +42,16 @@ pub fn at_ticks(ticks: u64) -> Position {
 pub struct Runner {
     /// The worker.
     pub worker: Worker,
+    /// Where it last forked, or was forked.
+    forked_at: Position,
     replayed: Duration,
     touched_before: u64,
 }
 
 impl Runner {
     fn new(worker: Worker) -> Self {
-        Self { touched_before: worker.footprint().touched, worker, replayed: Duration::ZERO }
+        let (forked_at, touched_before) = (worker.position(), worker.footprint().touched);
+        Self { forked_at, touched_before, worker, replayed: Duration::ZERO }
     }
 
     /// Where it stands.
@@ -103,6 +109,7 @@ pub struct Timeline {
     pub ticks_replayed: AtomicU64,
     blank: Worker,
     checkpoints: Mutex<Checkpoints>,
+    index: Mutex<Index>,
     /// How long the latest fork took, in nanoseconds.
     fork_time: AtomicU64,
 }
@@ -123,6 +130,7 @@ impl Timeline {
             ticks_replayed: AtomicU64::new(0),
             blank,
             checkpoints: Mutex::new(checkpoints),
+            index: Mutex::default(),
             fork_time: AtomicU64::new(0),
         };
         Ok((timeline, Runner::new(first)))
@@ -136,6 +144,11 @@ impl Timeline {
     /// The checkpoints.
     pub fn checkpoints(&self) -> MutexGuard<'_, Checkpoints> {
         lock(&self.checkpoints)
+    }
+
+    /// The history index.
+    pub fn index(&self) -> MutexGuard<'_, Index> {
+        lock(&self.index)
     }
 
     /// The position that a runner for `target` would start from.
@@ -192,6 +205,16 @@ impl Timeline {
     /// Leaves a checkpoint where the runner stands.
     pub fn checkpoint(&self, runner: &mut Runner) -> Result<()> {
         if self.checkpoints().before(runner.position()).position() != runner.position() {
+            let range = runner.forked_at..runner.position();
+            if self.settings.use_index
+                && runner.replayed >= WORTH_INDEXING
+                && self.index().wants(&range)
+            {
+                let (survey, page_map) = runner.worker.survey()?;
+                let stretch = Stretch::new(range, survey, page_map);
+                self.index().add(stretch);
+            }
+            runner.forked_at = runner.position();
             let copy = self.fork(&runner.worker)?;
             self.checkpoints().park(copy, runner.copied());
             runner.touched_before = runner.worker.footprint().touched;

@@ -58,7 +58,11 @@ fn pieces(memory: &AddressSpace, span: Span) -> impl Iterator<Item = Checked<Vec
     (0..span.length).step_by(MAX_PIECE_SIZE as usize).map(move |offset| {
         let piece = Span::new(span.start + offset, MAX_PIECE_SIZE.min(span.length - offset));
         let bytes = read(memory, piece);
-        if bytes.len() as u64 == piece.length { Ok(bytes) } else { Err(unusable(span)(Errno::EFAULT)) }
+        if bytes.len() as u64 == piece.length {
+            Ok(bytes)
+        } else {
+            Err(unusable(span)(Errno::EFAULT))
+        }
     })
 }
 
@@ -73,11 +77,24 @@ fn digest(memory: &AddressSpace, span: Span) -> Checked<u64> {
     Ok(hasher.digest())
 }
 
+fn replaced_pages(effect: &Effect) -> [Option<Span>; 2] {
+    match effect {
+        Effect::Map(mapping) => [Some(mapping.span), None],
+        Effect::Unmap(span) | Effect::Discard(span) => [Some(*span), None],
+        Effect::Remap(remap) => [Some(remap.from), Some(remap.to)],
+        _ => [None, None],
+    }
+}
+
 impl Image {
     /// Applies the effects of the entry that was read last.
     pub fn apply_effects(&mut self, entry: &Entry) -> Checked {
         let mut written = 0;
         for effect in &entry.event.effects {
+            replaced_pages(effect)
+                .into_iter()
+                .flatten()
+                .for_each(|span| self.surveyor.replaced(span));
             let memory = &mut self.machine.memory;
             match effect {
                 &Effect::Write(span) => {
@@ -122,7 +139,11 @@ impl Image {
                 }
             }
         }
-        if written == self.events.payload(entry).len() { Ok(()) } else { Err(Invalid::Payload.into()) }
+        if written == self.events.payload(entry).len() {
+            Ok(())
+        } else {
+            Err(Invalid::Payload.into())
+        }
     }
 
     fn map(&mut self, mapping: Mapping) -> Checked {
@@ -147,7 +168,11 @@ impl Image {
         let trace::Output { stream, sequence, span, digest: expected } = *output;
         let actual = digest(&self.machine.memory, span)? as u32;
         if actual != expected {
-            return Err(Mismatch::Output { span, expected: expected.into(), actual: actual.into() });
+            return Err(Mismatch::Output {
+                span,
+                expected: expected.into(),
+                actual: actual.into(),
+            });
         }
         if self.outbox.is_wanted {
             for bytes in pieces(&self.machine.memory, span) {

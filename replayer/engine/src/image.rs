@@ -3,6 +3,7 @@
 //! Between commands the image is *settled*: it has had the `Effects` events at its position, and
 //! no event of another kind there. That makes a position's state the same however it was reached.
 
+use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
@@ -19,6 +20,7 @@ use crate::events::{Entry, Events, Place};
 use crate::link::Link;
 use crate::prober::Prober;
 use crate::protocol::{Behaviour, Failure, Invalid, Mismatch, Restoration, State};
+use crate::survey::Surveyor;
 
 /// The result of anything that can find the replay at odds with its trace.
 pub type Checked<T = ()> = Result<T, Mismatch>;
@@ -34,6 +36,7 @@ pub struct Image {
     pub machine: Machine,
     pub prober: Prober,
     pub outbox: Outbox,
+    pub surveyor: Surveyor,
     pub events: Events,
     /// The thread whose registers are in the machine. While a snapshot loads there is none.
     pub running: Option<ThreadId>,
@@ -43,6 +46,8 @@ pub struct Image {
     pub next: Option<Entry>,
     /// The file that was mapped last, since a library is mapped in several parts.
     pub open_file: Option<(FileId, Descriptor)>,
+    /// Whether its `End` event has been applied.
+    pub has_ended: bool,
     /// The frame and position of the event that is due or being applied, for a report.
     due: Option<(u64, Position)>,
     last_agreed: Position,
@@ -58,11 +63,13 @@ impl Image {
             machine,
             prober: Prober::default(),
             outbox: Outbox::default(),
+            surveyor: Surveyor::default(),
             events: Events::new(Place::start_of(ImageId::ROOT)),
             running: None,
             waiting: BTreeMap::new(),
             next: None,
             open_file: None,
+            has_ended: false,
             due: None,
             last_agreed: Position::default(),
             last_exit: None,
@@ -84,7 +91,11 @@ impl Image {
     pub fn state(&self) -> State {
         let mut threads = Vec::from([(self.thread(), self.machine.registers())]);
         threads.extend(self.waiting.iter().map(|(&id, registers)| (id, registers.clone())));
-        State { running: self.thread(), threads, mappings: self.machine.memory.mappings().collect() }
+        State {
+            running: self.thread(),
+            threads,
+            mappings: self.machine.memory.mappings().collect(),
+        }
     }
 
     pub fn failure(&self, mismatch: Mismatch) -> Failure {
@@ -214,7 +225,12 @@ impl Image {
             Behaviour::Retired => return Ok(()),
             // Every other fault is reached by an exact stop, and then attempted for its event.
             Behaviour::Fault { signal, .. } if u32::from(signal) != SIGTRAP => false,
-            _ => self.event_here().is_some(),
+            Behaviour::Fault { .. } => {
+                // Under the trap flag the machine runs code without keeping it.
+                self.surveyor.lose_track();
+                self.event_here().is_some()
+            }
+            Behaviour::Syscall(_) | Behaviour::Input => self.event_here().is_some(),
         };
         self.last_exit = Some((self.position(), behaviour));
         if is_due { Ok(()) } else { Err(Mismatch::Instruction(behaviour)) }
@@ -223,6 +239,7 @@ impl Image {
     /// Runs one instruction, and lets the watchpoints see it.
     pub fn step(&mut self) -> Exit {
         let thread = self.thread();
+        self.surveyor.ran(Span::new(self.machine.pc, 1));
         self.prober.step(&mut self.machine, thread)
     }
 
@@ -237,7 +254,6 @@ impl Image {
     /// Checks the event at this position against the instruction and registers here.
     pub fn check_event(&mut self) -> Checked {
         let Some(entry) = &self.next else { return Ok(()) };
-        let expected = entry.event.check;
         let contrary = match entry.event.kind {
             EventKind::Fault => {
                 Some(self.attempt()).filter(|did| !matches!(did, Behaviour::Fault { .. }))
@@ -248,18 +264,32 @@ impl Image {
             }
             _ => None,
         };
-        if let Some(behaviour) = contrary {
-            return Err(Mismatch::Instruction(behaviour));
+        contrary.map_or_else(|| self.check_registers(), |did| Err(Mismatch::Instruction(did)))
+    }
+
+    /// Checks what can be checked of an event at this position without changing anything.
+    pub fn check_before_showing(&self) -> Checked {
+        match self.event_here() {
+            None | Some(EventKind::Fault) => Ok(()),
+            Some(_) => self.check_registers(),
         }
-        let general = self.machine.general();
+    }
+
+    fn check_registers(&self) -> Checked {
+        let Some(entry) = &self.next else { return Ok(()) };
+        let (expected, general) = (entry.event.check, self.machine.general());
         match register_check(general) {
             actual if actual == expected => Ok(()),
-            actual => Err(Mismatch::Registers { expected, actual, general: *general }),
+            actual => Err(Mismatch::Registers { expected, actual, general: Box::new(*general) }),
         }
     }
 
     /// Checks and applies the event at this position, and reads the next.
     pub fn apply_event(&mut self) -> Checked {
+        // A system call that stopped the machine is in the code cache already.
+        if self.exit_here().is_none() {
+            self.surveyor.ran(Span::new(self.machine.pc, 1));
+        }
         self.check_event()?;
         let Some(mut entry) = self.next.take() else { return Ok(()) };
         if let Some(first) = entry.preludes {
@@ -317,6 +347,7 @@ impl Image {
     /// Checks the `End` event at this position, and applies its effects. Nothing can follow.
     pub fn finish(&mut self) -> Checked {
         self.apply_event()?;
+        self.has_ended = true;
         if self.next.is_some() { Err(Invalid::Misplaced.into()) } else { Ok(()) }
     }
 }

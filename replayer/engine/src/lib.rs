@@ -18,6 +18,7 @@ pub mod probes;
 pub mod protocol;
 mod sandbox;
 mod slice;
+mod survey;
 mod worker;
 
 pub use worker::main;

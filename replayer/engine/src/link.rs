@@ -4,7 +4,8 @@ use core::ptr;
 
 use backspool_runtime::sys;
 use backspool_trace_format::frame::decode;
-use linux_raw_sys::net::{MSG_NOSIGNAL, SCM_RIGHTS, SOL_SOCKET, cmsghdr, iovec, msghdr};
+use linux_raw_sys::general::iovec;
+use linux_raw_sys::net::{MSG_NOSIGNAL, SCM_RIGHTS, SOL_SOCKET, cmsghdr, msghdr};
 use rkyv::util::AlignedVec;
 use syscalls::{Errno, Sysno, syscall};
 
@@ -46,7 +47,7 @@ impl Link {
             let mut message = msghdr {
                 msg_name: ptr::null_mut(),
                 msg_namelen: 0,
-                msg_iov: &raw mut part,
+                msg_iov: (&raw mut part).cast(),
                 msg_iovlen: 1,
                 msg_control: rights.as_deref_mut().map_or(ptr::null_mut(), ptr::from_mut).cast(),
                 msg_controllen: if rights.is_some() { size_of::<Rights>() } else { 0 },

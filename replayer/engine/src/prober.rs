@@ -74,7 +74,11 @@ impl Prober {
     }
 
     /// The breakpoints that the running thread hits if it attempts its next instruction.
-    pub fn breakpoints(&self, machine: &Machine, thread: ThreadId) -> impl Iterator<Item = ProbeId> {
+    pub fn breakpoints(
+        &self,
+        machine: &Machine,
+        thread: ThreadId,
+    ) -> impl Iterator<Item = ProbeId> {
         let all = &self.probes.breakpoints;
         let stack = Address(machine[Gpr::Rsp]);
         all[all.partition_point(|probe| probe.address < machine.pc)..]
@@ -89,7 +93,8 @@ impl Prober {
     /// Whether the next instruction may touch watched memory, and so needs [`Self::step`].
     pub fn is_watched(&self, machine: &mut Machine) -> bool {
         let is_caught = |access| self.watches.iter().any(|watch| watch.catches(access));
-        !self.watches.is_empty() && machine.accesses().is_some_and(|all| all.list.iter().any(is_caught))
+        !self.watches.is_empty()
+            && machine.accesses().is_some_and(|all| all.list.iter().any(is_caught))
     }
 
     /// Runs one instruction, and notes what it does to watched memory.
@@ -108,7 +113,8 @@ impl Prober {
             // It stopped early, so its pointers tell how far it got.
             self.narrow(&pointers.map(|(register, before)| swept(before, machine[register])));
         } else if matches!(exit, Exit::Fault(_) | Exit::Unsupported(_)) {
-            self.begun.retain(|begun| read(&machine.memory, begun.access.shown) != begun.access.before);
+            self.begun
+                .retain(|begun| read(&machine.memory, begun.access.shown) != begun.access.before);
         }
         exit
     }
@@ -120,10 +126,17 @@ impl Prober {
 
     /// Forgets the accesses that turned out to touch nothing in `spans`.
     pub fn narrow(&mut self, spans: &[Span]) {
-        self.begun.retain(|begun| spans.iter().any(|span| span.intersection(begun.touched).is_some()));
+        self.begun
+            .retain(|begun| spans.iter().any(|span| span.intersection(begun.touched).is_some()));
     }
 
-    fn begin(&mut self, machine: &Machine, thread: ThreadId, access: &runtime::Access, external: bool) {
+    fn begin(
+        &mut self,
+        machine: &Machine,
+        thread: ThreadId,
+        access: &runtime::Access,
+        external: bool,
+    ) {
         for (index, watch) in self.watches.iter().enumerate() {
             let touched = watch.span.intersection(access.span).filter(|_| watch.catches(access));
             let Some(touched) = touched else { continue };
@@ -159,7 +172,10 @@ impl Prober {
         let watchpoints = &self.probes.watchpoints;
         let hits = self.begun.drain(..);
         hits.filter(|begun| watchpoints[begun.watchpoint].condition.holds(machine))
-            .map(|Begun { access, .. }| Access { after: read(&machine.memory, access.shown), ..access })
+            .map(|Begun { access, .. }| Access {
+                after: read(&machine.memory, access.shown),
+                ..access
+            })
             .collect()
     }
 }

@@ -3,6 +3,7 @@
 //! The controller sends one [`Command`] and reads [`Reply`]s up to the one that answers it. A worker
 //! runs the code of a hostile trace, so the controller trusts nothing that it says.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 
 use backspool_trace_format::{
@@ -56,6 +57,8 @@ pub enum Command {
     Run(Run),
     /// Answered with [`Reply::State`].
     Describe,
+    /// Answered with [`Reply::Survey`]. It drops the translated code, so that the next starts afresh.
+    Survey,
     /// Answered with [`Reply::Memory`].
     Read(Span),
     /// Answers [`Reply::NeedBatch`]. So many bytes of frames follow: none past the last batch.
@@ -140,6 +143,8 @@ pub enum Reply {
     Progress(Progress),
     /// Its threads and mappings.
     State(State),
+    /// What it has done since it last forked.
+    Survey(Survey),
     /// The bytes up to the first that is not mapped.
     Memory(Vec<u8>),
     /// It cannot go on, and exits.
@@ -216,6 +221,17 @@ pub struct State {
     pub mappings: Vec<Mapping>,
 }
 
+/// What an image has done since its worker last forked.
+#[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq)]
+pub struct Survey {
+    /// Every instruction that was attempted starts in one of these, if that much is known.
+    pub code: Option<Vec<Span>>,
+    /// The pages that were mapped, unmapped, moved or discarded.
+    pub replaced: Vec<Span>,
+    /// What is mapped now.
+    pub mappings: Vec<Mapping>,
+}
+
 /// Where and how a replay parted from its trace.
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub struct Failure {
@@ -243,7 +259,7 @@ pub enum Mismatch {
     /// The instruction did this, which is not what the trace has there.
     Instruction(Behaviour),
     /// The general registers do not give the event's check.
-    Registers { expected: u32, actual: u32, general: [u64; 16] },
+    Registers { expected: u32, actual: u32, general: Box<[u64; 16]> },
     /// Memory does not have the recorded digest.
     Memory { span: Span, expected: u64, actual: u64 },
     /// Output does not have the recorded digest.

@@ -10,10 +10,10 @@ use alloc::vec::Vec;
 
 use linux_raw_sys::general::{
     _LINUX_CAPABILITY_VERSION_3, AT_FDCWD, CLONE_PARENT, F_SETFL, F_SETOWN, F_SETSIG, FASYNC,
-    MADV_DONTNEED, MADV_HUGEPAGE, MADV_NOHUGEPAGE, MAP_SHARED, O_WRONLY, RLIMIT_CORE, RLIMIT_FSIZE,
-    RLIMIT_MEMLOCK, RLIMIT_NOFILE, RLIMIT_NPROC, SIGCHLD, SIGKILL,
+    MADV_DONTNEED, MAP_SHARED, O_WRONLY, RLIMIT_CORE, RLIMIT_FSIZE, RLIMIT_MEMLOCK, RLIMIT_NOFILE,
+    RLIMIT_NPROC, SIGCHLD, SIGKILL,
 };
-use linux_raw_sys::prctl::PR_SET_NO_NEW_PRIVS;
+use linux_raw_sys::prctl::{PR_SET_MEMORY_MERGE, PR_SET_NO_NEW_PRIVS, PR_SET_THP_DISABLE};
 use linux_raw_sys::ptrace::{
     AUDIT_ARCH_X86_64, BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W,
     SECCOMP_FILTER_FLAG_NEW_LISTENER, SECCOMP_FILTER_FLAG_SPEC_ALLOW, SECCOMP_RET_ALLOW,
@@ -46,14 +46,11 @@ const ALLOWED: &[(Sysno, Rule)] = &[
     (Sysno::recvmsg, Rule::Any),
     (Sysno::sendmsg, Rule::Any),
     (Sysno::rt_sigreturn, Rule::Any),
-    (Sysno::rt_sigprocmask, Rule::Any),
     (Sysno::mprotect, Rule::Any),
     (Sysno::mmap, Rule::Lacks(3, MAP_SHARED)),
     (Sysno::munmap, Rule::Any),
     (Sysno::mremap, Rule::Any),
     (Sysno::madvise, Rule::Is(2, MADV_DONTNEED)),
-    (Sysno::madvise, Rule::Is(2, MADV_HUGEPAGE)),
-    (Sysno::madvise, Rule::Is(2, MADV_NOHUGEPAGE)),
     (Sysno::arch_prctl, Rule::Any),
     (Sysno::getrusage, Rule::Any),
     (Sysno::close, Rule::IsNot(0, LIFELINE as u32)),
@@ -81,7 +78,8 @@ fn filter(fork_action: u32) -> Vec<sock_filter> {
         give(SECCOMP_RET_KILL_PROCESS),
     ]);
     let allowed = ALLOWED.iter().map(|&(call, rule)| (call, rule, SECCOMP_RET_ALLOW));
-    for (call, rule, action) in allowed.chain([(Sysno::clone, Rule::Is(0, FORK_FLAGS), fork_action)])
+    for (call, rule, action) in
+        allowed.chain([(Sysno::clone, Rule::Is(0, FORK_FLAGS), fork_action)])
     {
         let test = match rule {
             Rule::Any => None,
@@ -169,6 +167,10 @@ pub fn enter() -> Result<Option<Descriptor>, Errno> {
         syscall!(Sysno::fcntl, LIFELINE, F_SETFL, FASYNC)?;
         // Root could otherwise forge the pid that the kernel puts on its messages.
         syscall!(Sysno::capset, &raw const capability_header, &raw const no_capabilities)?;
+        // Checkpoints are weighed and indexed by which pages they share, so pages must be small,
+        // and shared by forking alone. A kernel without either feature may refuse.
+        let _ = syscall!(Sysno::prctl, PR_SET_THP_DISABLE, 1, 0, 0, 0);
+        let _ = syscall!(Sysno::prctl, PR_SET_MEMORY_MERGE, 0, 0, 0, 0);
         syscall!(Sysno::prctl, PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)?;
     }
     match install(SECCOMP_RET_USER_NOTIF, SECCOMP_FILTER_FLAG_NEW_LISTENER) {

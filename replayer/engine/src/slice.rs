@@ -5,7 +5,7 @@
 //! needs an exact stop: run to the tick, then walk to the pc. The goal is weighed only on arriving
 //! at a new position, once the image has settled there.
 
-use backspool_trace_format::{Address, EventKind, Position, Ticks};
+use backspool_trace_format::{Address, EventKind, Position, Span, Ticks};
 
 use crate::image::{Checked, Image};
 use crate::probes::Hit;
@@ -45,11 +45,21 @@ struct Slice<'a> {
 
 /// Runs a slice. `resumes_fork` says that the last one stopped at the fork that is still due.
 pub fn run(image: &mut Image, run: Run, resumes_fork: bool) -> Checked<(Halt, Option<Found>)> {
+    if image.has_ended {
+        return Ok((Halt::Over, None));
+    }
     image.outbox.is_wanted = run.send_output;
     image.prober.arm(&mut image.machine, matches!(run.goal, Goal::FirstHit | Goal::LastHit));
-    let mut slice =
-        Slice { image, run, found: None, began: cycles(), ticks_until_clock_read: TICKS_PER_CLOCK_READ };
-    Ok((slice.run(resumes_fork)?, slice.found))
+    let mut slice = Slice {
+        image,
+        run,
+        found: None,
+        began: cycles(),
+        ticks_until_clock_read: TICKS_PER_CLOCK_READ,
+    };
+    let halt = slice.run(resumes_fork)?;
+    slice.image.check_before_showing()?;
+    Ok((halt, slice.found))
 }
 
 impl Slice<'_> {
@@ -71,7 +81,11 @@ impl Slice<'_> {
                 if let Some(halt) = self.halt_before_event(core::mem::take(&mut resumes_fork))? {
                     return Ok(halt);
                 }
-                turn = if self.image.event_here().is_some() { self.apply_event()? } else { self.execute()? };
+                turn = if self.image.event_here().is_some() {
+                    self.apply_event()?
+                } else {
+                    self.execute()?
+                };
                 self.image.settle()?;
             }
             if self.arrive(origin, turn) {
@@ -129,7 +143,10 @@ impl Slice<'_> {
         let (stop, exits_by_itself) = match &self.image.next {
             Some(entry) if entry.position < limit => {
                 use EventKind::{Input, SignalReturn, Syscall};
-                (entry.position, matches!(entry.event.kind, Syscall { .. } | SignalReturn | Input(_)))
+                (
+                    entry.position,
+                    matches!(entry.event.kind, Syscall { .. } | SignalReturn | Input(_)),
+                )
             }
             _ => (limit, false),
         };
@@ -151,6 +168,7 @@ impl Slice<'_> {
             let until = last_free_tick.min(ticks.saturating_add(TICKS_PER_CLOCK_READ));
             (self.image.machine.run_until(Ticks(until)), Turn::Many)
         } else {
+            self.image.surveyor.ran(Span::between(self.image.machine.pc, stop.pc));
             (self.image.machine.walk_to(stop.pc), Turn::Many)
         };
         self.image.stopped(exit)?;
@@ -189,10 +207,14 @@ impl Slice<'_> {
             }
             Goal::LastHit if !accesses.is_empty() => {
                 let just_before = turn == Turn::Many;
-                let here = self.found.take().filter(|found| !just_before && found.position == origin && !found.just_before);
+                let here = self
+                    .found
+                    .take()
+                    .filter(|found| !just_before && found.position == origin && !found.just_before);
                 let breakpoints = here.map(|found| found.hit.breakpoints).unwrap_or_default();
                 let position = if just_before { position } else { origin };
-                self.found = Some(Found { position, just_before, hit: Hit { breakpoints, accesses } });
+                self.found =
+                    Some(Found { position, just_before, hit: Hit { breakpoints, accesses } });
             }
             Goal::FirstMove(_) if is_move => {
                 self.found = Some(Found { position, ..Found::default() });

@@ -11,6 +11,7 @@ use crate::descriptor::Descriptor;
 use crate::image::{Checked, Image};
 use crate::link::Link;
 use crate::protocol::{Command, FIRST_SOCKET, Footprint, Found, Halt, Progress, Reply};
+use crate::survey::Surveyor;
 use crate::{effects, sandbox, slice};
 
 struct Worker {
@@ -56,7 +57,10 @@ fn footprint() -> Footprint {
         let _ = syscall!(Sysno::getrusage, RUSAGE_SELF, &raw mut usage);
         usage
     };
-    Footprint { touched: usage.ru_minflt as u64 * PAGE_SIZE, resident: (usage.ru_maxrss as u64) << 10 }
+    Footprint {
+        touched: usage.ru_minflt as u64 * PAGE_SIZE,
+        resident: (usage.ru_maxrss as u64) << 10,
+    }
 }
 
 impl Worker {
@@ -74,6 +78,11 @@ impl Worker {
                 return Ok(None);
             }
             Command::Describe => return Ok(Some(Reply::State(image.state()))),
+            Command::Survey => {
+                let survey = image.surveyor.survey(&image.machine);
+                image.machine.drop_translations();
+                return Ok(Some(Reply::Survey(survey)));
+            }
             Command::Read(span) => {
                 return Ok(Some(Reply::Memory(effects::read(&image.machine.memory, span))));
             }
@@ -86,6 +95,7 @@ impl Worker {
 
     /// Returns twice: with a greeting in the copy, which now talks on `link`.
     fn fork(&mut self, link: Link) -> Option<Reply> {
+        self.image.surveyor = Surveyor::new(&self.image.machine);
         // SAFETY: the worker has one thread and shares no memory, so the copy is whole.
         match unsafe { syscall!(Sysno::clone, sandbox::FORK_FLAGS, 0, 0, 0, 0) } {
             Ok(0) => {

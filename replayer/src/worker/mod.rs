@@ -4,13 +4,14 @@ mod family;
 mod link;
 mod supply;
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use backspool_replay_engine::protocol::{
-    Command, Footprint, Halt, Output, Progress, Reply, Run, State,
+    Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
 };
 use backspool_trace_format::file::Trace;
 use backspool_trace_format::{Position, Span};
@@ -192,6 +193,17 @@ impl Worker {
         match self.receive(None)? {
             Reply::State(state) if state.threads.iter().any(|(id, _)| *id == state.running) => {
                 Ok(state)
+            }
+            _ => Err(WorkerFault::Protocol.into()),
+        }
+    }
+
+    /// What it has done since it last forked, and its page tables if `/proc` shows them.
+    pub fn survey(&self) -> Result<(Survey, Option<File>)> {
+        self.send(&Command::Survey)?;
+        match self.receive(None)? {
+            Reply::Survey(survey) => {
+                Ok((survey, File::open(format!("/proc/{}/pagemap", self.pid)).ok()))
             }
             _ => Err(WorkerFault::Protocol.into()),
         }
