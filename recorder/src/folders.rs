@@ -1,8 +1,10 @@
 //! Where backspool keeps things, by the XDG base directory specification.
 
 use std::env;
-use std::fs::DirBuilder;
+use std::ffi::OsStr;
+use std::fs::{DirBuilder, File};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
@@ -19,6 +21,21 @@ pub fn file_cache() -> Option<PathBuf> {
 /// Makes a folder and its parents, for their owner alone.
 pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)
+}
+
+/// Whether the user means a folder by this path: it is one, or it ends with a slash.
+pub fn names_folder(path: &Path) -> bool {
+    path.as_os_str().as_bytes().ends_with(b"/") || path.is_dir()
+}
+
+/// Creates an empty file of mode 0600 for a trace of `program`, under a name that is not in use.
+pub fn create_trace(folder: &Path, program: &OsStr) -> io::Result<(File, PathBuf)> {
+    let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
+    let plain = |c: char| if c.is_alphanumeric() || "-_.+".contains(c) { c } else { '_' };
+    let name = name.trim_start_matches(['.', '-']).chars().take(48).map(plain);
+    let prefix: String = name.chain(['-']).collect();
+    let mut builder = tempfile::Builder::new();
+    Ok(builder.prefix(&prefix).suffix(".spool").rand_bytes(8).tempfile_in(folder)?.keep()?)
 }
 
 fn base(variable: &str, under_home: &str) -> Option<PathBuf> {

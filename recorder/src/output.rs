@@ -3,10 +3,9 @@
 //! A file that is already there is replaced only once the new trace is sure to be kept. Until then
 //! the new one has another name in the same folder.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsStr;
 use std::fs::{self, File, OpenOptions};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{self, Path, PathBuf};
 
@@ -26,10 +25,9 @@ impl Output {
     pub fn create(requested: Option<&Path>, program: &OsStr) -> Result<(Self, File), Error> {
         let path = requested.map(Path::to_owned).or_else(folders::traces);
         let path = path.ok_or(Error::NoDataFolder)?;
-        let names_folder = path.as_os_str().as_bytes().ends_with(b"/") || path.is_dir();
         let result = path::absolute(&path).and_then(|path| match requested {
             None => folders::create_private(&path).and_then(|()| Self::in_folder(&path, program)),
-            Some(_) if names_folder => {
+            Some(requested) if folders::names_folder(requested) => {
                 fs::create_dir_all(&path).and_then(|()| Self::in_folder(&path, program))
             }
             Some(_) => Self::at(path),
@@ -38,11 +36,7 @@ impl Output {
     }
 
     fn in_folder(folder: &Path, program: &OsStr) -> io::Result<(Self, File)> {
-        let name = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
-        let plain = |c: char| if c.is_alphanumeric() || "-_.+".contains(c) { c } else { '_' };
-        let name: String =
-            name.trim_start_matches(['.', '-']).chars().take(48).map(plain).collect();
-        let (file, path) = create_unique(folder, format!("{name}-").into(), ".spool")?;
+        let (file, path) = folders::create_trace(folder, program)?;
         Self::new(file, path.clone(), path, true)
     }
 
@@ -58,11 +52,13 @@ impl Output {
         }
         let path = path.canonicalize()?;
         let folder = path.parent().unwrap_or(&path);
-        let (file, temporary) = create_unique(folder, "partial-".into(), ".spool")?;
+        let (file, temporary) = folders::create_trace(folder, "partial".as_ref())?;
         Self::new(file, temporary, path, false)
     }
 
     fn new(file: File, name: PathBuf, path: PathBuf, is_chosen: bool) -> io::Result<(Self, File)> {
+        // Readers wait a little for the lock. Where there are no locks, they merely do not wait.
+        let _ = file.try_lock();
         let created = Some((name, file.metadata()?.ino()));
         Ok((Self { path, is_chosen, created }, file))
     }
@@ -90,10 +86,4 @@ impl Output {
             let _ = fs::remove_file(name);
         }
     }
-}
-
-/// The file has mode 0600.
-fn create_unique(folder: &Path, prefix: OsString, suffix: &str) -> io::Result<(File, PathBuf)> {
-    let mut builder = tempfile::Builder::new();
-    Ok(builder.prefix(&prefix).suffix(suffix).rand_bytes(8).tempfile_in(folder)?.keep()?)
 }

@@ -1,5 +1,8 @@
 //! The subcommands. Each module has its `Arguments` and a `run` that takes them.
 
+mod catalogue;
+mod wording;
+
 use std::process::ExitCode;
 
 macro_rules! commands {
@@ -8,7 +11,10 @@ macro_rules! commands {
 
         #[derive(clap::Subcommand)]
         pub enum Command {
-            $($variant($module::Arguments),)*
+            $(
+                #[command(mut_args(catalogue::accept_latest))]
+                $variant($module::Arguments),
+            )*
         }
 
         impl Command {
@@ -23,6 +29,7 @@ macro_rules! commands {
 
 commands! {
     Record => record,
+    Hunt => hunt,
     Replay => replay,
     Verify => verify,
     Info => info,
@@ -30,4 +37,8 @@ commands! {
     Pack => pack,
     Dap => dap,
     Gdbserver => gdbserver,
+    Ls => ls,
+    Rm => rm,
+    Doctor => doctor,
+    Completions => completions,
 }

@@ -29,7 +29,7 @@ pub fn describe(options: &Options, environment: &Environment) -> Description {
 }
 
 fn cpu_brand() -> String {
-    let leaves = (0x8000_0002..=0x8000_0004).map(|leaf| __cpuid(leaf));
+    let leaves = (0x8000_0002..=0x8000_0004).map(__cpuid);
     let words = leaves.flat_map(|leaf| [leaf.eax, leaf.ebx, leaf.ecx, leaf.edx]);
     let bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).collect();
     String::from_utf8_lossy(&bytes).trim_matches(['\0', ' ']).to_owned()

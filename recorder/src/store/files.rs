@@ -148,7 +148,7 @@ impl FileStore {
 /// Skips the holes of a sparse file, without moving an offset that the guest may share.
 fn next_piece_with_data(file: &File, offset: u64) -> u64 {
     const WORTH_ASKING: u64 = 16 << 20;
-    if offset < WORTH_ASKING || offset > limits::FILE_SIZE {
+    if !(WORTH_ASKING..=limits::FILE_SIZE).contains(&offset) {
         return offset;
     }
     let Ok(own) = crate::system::reopen(file) else { return offset };

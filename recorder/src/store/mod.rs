@@ -77,6 +77,9 @@ impl Item {
     }
 }
 
+/// Items, and the room that they take until they are written.
+type Load = (Vec<Item>, Share);
+
 struct Deferred {
     items: Vec<Item>,
     weight: usize,
@@ -87,7 +90,7 @@ pub(crate) struct Store {
     files: Arc<FileStore>,
     backlog: Arc<Backlog>,
     deferred: Option<Deferred>,
-    writer: Option<(Sender<(Vec<Item>, Share)>, JoinHandle<()>)>,
+    writer: Option<(Sender<Load>, JoinHandle<()>)>,
 }
 
 impl Store {
@@ -179,7 +182,7 @@ struct Worker {
 }
 
 impl Worker {
-    fn run(mut self, queue: &Receiver<(Vec<Item>, Share)>) {
+    fn run(mut self, queue: &Receiver<Load>) {
         for (items, _share) in queue {
             items.into_iter().for_each(|item| self.write(item));
             self.files.sink.write(|writer| writer.flush());

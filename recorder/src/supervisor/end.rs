@@ -113,11 +113,13 @@ impl Supervisor<'_> {
     }
 
     fn keep(&mut self, outcome: Outcome) -> Result<(), String> {
-        let written = self.store.finish(outcome);
         if self.output.is_gone() {
+            self.store.abandon();
             return Err("it was deleted or replaced while the command ran".to_owned());
         }
         let named = self.output.commit();
-        written.and(named.map_err(|error| format!("it cannot take that name: {error}")))
+        self.store
+            .finish(outcome)
+            .and(named.map_err(|error| format!("it cannot take that name: {error}")))
     }
 }

@@ -147,6 +147,10 @@ impl Supervisor<'_> {
                 last_drain = Instant::now();
                 self.images.drain_all();
                 self.enforce_timeout();
+                if self.images.has_started && self.options.keep == Keep::Always {
+                    // If this fails, it is tried again at the end and reported there.
+                    let _ = self.output.commit();
+                }
             }
             self.report();
             let any_running = self.images.any_running();
@@ -251,9 +255,5 @@ impl Supervisor<'_> {
         let items = self.images.take();
         self.read_messages();
         self.store.submit(items);
-        if self.images.has_started && self.options.keep == Keep::Always {
-            // If this fails, it is tried again at the end and reported there.
-            let _ = self.output.commit();
-        }
     }
 }

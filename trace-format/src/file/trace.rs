@@ -1,12 +1,13 @@
 //! An open trace.
 
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, Read, Write};
 use std::num::NonZero;
 use std::os::unix::fs::FileExt;
 use std::path::Path;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use rkyv::util::AlignedVec;
 
@@ -18,6 +19,8 @@ use super::{
 };
 use crate::frame::{Stream, decode};
 use crate::{FileId, ImageId, Note};
+
+const WRITER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A trace file, open for reading from any number of threads.
 ///
@@ -211,11 +214,23 @@ fn open_source(path: &Path) -> Result<Source, Error> {
         return Err(Error::NotATrace);
     }
     let file = File::open(path)?;
+    await_writer(&file);
     let mut start = [0; archive::MAGIC.len()];
     if file.read_exact_at(&mut start, 0).is_ok() && start == archive::MAGIC {
         return Ok(Source::Memory(archive::extract(file)?));
     }
     Ok(Source::File(file))
+}
+
+/// A command that is killed is gone before its trace is finished. The supervisor holds a lock
+/// until then. If that lasts, the command is still running, and the trace is read as it stands.
+fn await_writer(file: &File) {
+    let deadline = Instant::now() + WRITER_PATIENCE;
+    while matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock))
+        && Instant::now() < deadline
+    {
+        thread::sleep(Duration::from_millis(5));
+    }
 }
 
 fn check_preamble(source: &Source) -> Result<(), Error> {

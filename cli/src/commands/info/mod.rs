@@ -1,0 +1,40 @@
+//! `backspool info`.
+
+mod summary;
+mod text;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Context;
+use backspool_trace_format::file::Trace;
+
+use self::summary::Summary;
+use super::wording::{print, print_json};
+
+/// Say what a trace or a crash dump holds
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  backspool info test.spool")]
+pub struct Arguments {
+    /// A trace, the zip around one, a crash dump, or `latest`
+    file: PathBuf,
+    /// Print one JSON object, with no list cut short
+    #[arg(long)]
+    json: bool,
+    /// Exit with 1 if the trace holds a credential
+    #[arg(long)]
+    check_credentials: bool,
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let path = &arguments.file;
+    let context = || format!("cannot read {}", path.display());
+    let summary = Trace::open_checked(path).and_then(|trace| Summary::of(&trace));
+    let summary = summary.with_context(context)?;
+    if arguments.json {
+        print_json(&summary)?;
+    } else {
+        print(|out| text::write(out, &summary))?;
+    }
+    Ok(ExitCode::from(u8::from(arguments.check_credentials && !summary.credentials.is_empty())))
+}
