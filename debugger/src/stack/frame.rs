@@ -59,9 +59,10 @@ impl Frame {
         self.physical.module.as_ref()
     }
 
-    /// Whether it is an inlined call.
+    /// Whether it is an inlined call, and so shares its activation with the next frame.
     pub fn is_inlined(&self) -> bool {
-        self.function.as_ref().is_some_and(FunctionInstance::is_inlined)
+        self.physical.kind != FrameKind::TailCall
+            && self.function.as_ref().is_some_and(FunctionInstance::is_inlined)
     }
 
     /// The ELF symbol of its code.

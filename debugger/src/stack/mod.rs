@@ -10,7 +10,9 @@ mod heuristics;
 mod physical;
 mod runtime;
 mod tables;
+mod tail_calls;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use frame::Frame;
@@ -18,7 +20,7 @@ pub use physical::{FrameKind, PhysicalFrame, StackEnd};
 pub(crate) use tables::UnwindTables;
 
 use crate::symbols::Modules;
-use crate::target::{Target, TargetError, ThreadId};
+use crate::target::{Address, Target, TargetError, ThreadId};
 
 /// The frames of one thread at one moment, innermost first.
 #[derive(Clone, Debug)]
@@ -27,6 +29,8 @@ pub struct Stack {
     frames: Vec<Arc<Frame>>,
     /// The next physical frame to turn into frames, or why there is none.
     next: Result<PhysicalFrame, StackEnd>,
+    /// The tail calls between two pcs, which recursion asks for again and again.
+    tail_calls: HashMap<(Address, Address), Vec<Address>>,
 }
 
 impl Stack {
@@ -44,7 +48,12 @@ impl Stack {
 
     /// The stack that has `top` as its innermost frame.
     pub fn from_frame(top: PhysicalFrame, modules: &Modules) -> Self {
-        Self { modules: modules.clone(), frames: Vec::new(), next: Ok(top) }
+        Self {
+            modules: modules.clone(),
+            frames: Vec::new(),
+            next: Ok(top),
+            tail_calls: HashMap::new(),
+        }
     }
 
     /// The first `count` frames, or all if there are fewer.
@@ -53,6 +62,7 @@ impl Stack {
             && let Ok(physical) = &self.next
         {
             let physical = Arc::new(physical.clone());
+            self.add_tail_calls(target, &physical);
             self.frames.extend(Frame::expand(&physical).into_iter().map(Arc::new));
             self.next = if self.frames.len() < Self::FRAME_LIMIT {
                 physical.caller(target, &self.modules)
@@ -61,6 +71,23 @@ impl Stack {
             };
         }
         &self.frames[..count.min(self.frames.len())]
+    }
+
+    /// Adds the frames that lie between the last one and its `caller`.
+    fn add_tail_calls(&mut self, target: &dyn Target, caller: &PhysicalFrame) {
+        let Some(callee) = self.frames.last().filter(|_| caller.is_in_call && !caller.is_guessed)
+        else {
+            return;
+        };
+        let search =
+            || tail_calls::between(&self.modules, &callee.physical, caller).unwrap_or_default();
+        for &after_jump in
+            self.tail_calls.entry((callee.pc(), caller.pc())).or_insert_with(search).iter()
+        {
+            let physical = Arc::new(caller.tail_callee(target, &self.modules, after_jump));
+            // As in gdb, one frame stands for each jump, whatever it was inlined into.
+            self.frames.extend(Frame::expand(&physical).into_iter().take(1).map(Arc::new));
+        }
     }
 
     /// The frame `index` calls out from the innermost.

@@ -140,6 +140,29 @@ impl PhysicalFrame {
         module.unwind_tables().row(module, address)
     }
 
+    /// The frame of a function that this one called, at the jump with which that ended.
+    pub(super) fn tail_callee(
+        &self,
+        target: &dyn Target,
+        modules: &Modules,
+        after_jump: Address,
+    ) -> Self {
+        let architecture = self.registers.architecture();
+        let mut registers = self.registers.clone();
+        registers.set(architecture.program_counter(), Some(after_jump.0));
+        let (number, value) = match architecture {
+            Architecture::X86_64 => {
+                (architecture.stack_pointer(), self.registers.stack_pointer() - 8)
+            }
+            Architecture::Aarch64 => (Registers::AARCH64_LINK, self.pc()),
+        };
+        registers.set(number, Some(value.0));
+        Self {
+            kind: FrameKind::TailCall,
+            ..Self::new(target, modules, self.thread, registers, true)
+        }
+    }
+
     /// The frame that this one returns to.
     pub fn caller(&self, target: &dyn Target, modules: &Modules) -> Result<Self, StackEnd> {
         let architecture = self.registers.architecture();
@@ -173,10 +196,9 @@ impl PhysicalFrame {
             registers.set(architecture.program_counter(), Some(heuristics::without_signature(pc)));
         }
         // A call takes stack, unless the return address is still in a register.
+        let may_take_none = !self.is_in_call || self.kind == FrameKind::TailCall;
         let has_risen = registers.stack_pointer() > stack_pointer
-            || registers.stack_pointer() == stack_pointer
-                && registers.pc() != self.pc()
-                && !self.is_in_call;
+            || registers.stack_pointer() == stack_pointer && may_take_none && is_in_call;
         let switches = self.switches + u8::from(!has_risen);
         if switches > SWITCH_LIMIT || registers == self.registers {
             return Err(StackEnd::Corrupt(stack_pointer));

@@ -116,7 +116,6 @@ impl Section {
 pub(crate) struct Elf {
     pub bytes: Bytes,
     pub architecture: Architecture,
-    pub kind: elf::FileType,
     pub entry: FileAddress,
     pub segments: Vec<Segment>,
     /// Empty if the table is absent or damaged: a program runs without it.
@@ -168,7 +167,7 @@ impl Elf {
         let (kind, entry) = (header.e_type(LE), FileAddress(header.e_entry(LE)));
         // gcore repeats every segment as a section, at the far end of the file.
         let sections = if kind == elf::ET_CORE { Vec::new() } else { read_sections(header, data) };
-        Ok(Self { architecture, kind, entry, segments: segments.collect(), sections, bytes })
+        Ok(Self { architecture, entry, segments: segments.collect(), sections, bytes })
     }
 
     pub fn segments_of(&self, kind: elf::ProgramType) -> impl Iterator<Item = &Segment> {

@@ -12,6 +12,15 @@ use super::{Die, FileAddress, FileRange, Language, LineRow, SourcePlace, Unit, l
 pub(super) struct FunctionTree {
     nodes: Vec<Node>,
     by_address: RangeMap<usize>,
+    calls: Vec<Call>,
+}
+
+/// A call that debug info describes.
+struct Call {
+    /// The address after it.
+    after: FileAddress,
+    offset: UnitOffset,
+    is_tail: bool,
 }
 
 struct Node {
@@ -62,20 +71,36 @@ impl Unit {
     fn function(&self, offset: UnitOffset) -> Option<FunctionInstance> {
         let known = lock(&self.data.functions).get(&offset).cloned();
         let tree = known.unwrap_or_else(|| {
-            let mut nodes = Vec::new();
+            let (mut nodes, mut calls) = (Vec::new(), Vec::new());
             // Damage ends the pass, and what came before it stands.
-            let _ = self.scan_function(offset, &mut nodes);
+            let _ = self.scan_function(offset, &mut nodes, &mut calls);
             let by_address = nodes.iter().enumerate().flat_map(|(index, node)| {
                 node.ranges.iter().map(move |range| (range.clone(), index))
             });
-            let tree = Arc::new(FunctionTree { by_address: by_address.collect(), nodes });
+            let tree = Arc::new(FunctionTree { by_address: by_address.collect(), nodes, calls });
             lock(&self.data.functions).entry(offset).or_insert(tree).clone()
         });
         tree.nodes.first().filter(|node| node.offset == offset)?;
         Some(FunctionInstance { die: self.entry(offset)?, tree, index: 0 })
     }
 
-    fn scan_function(&self, root: UnitOffset, nodes: &mut Vec<Node>) -> gimli::Result<()> {
+    fn call(&self, offset: UnitOffset, entry: &Entry) -> Option<Call> {
+        let address = |name| self.raw().attr_address(entry.attr_value(name)?).ok()?;
+        // clang may give only the start of a jump. One byte on serves as well to look lines up.
+        let after = address(gimli::DW_AT_call_return_pc)
+            .or_else(|| address(gimli::DW_AT_low_pc))
+            .or_else(|| address(gimli::DW_AT_call_pc)?.checked_add(1))?;
+        let is_tail = entry.has_attr(gimli::DW_AT_call_tail_call)
+            || entry.has_attr(gimli::DW_AT_GNU_tail_call);
+        Some(Call { after: FileAddress(after), offset, is_tail })
+    }
+
+    fn scan_function(
+        &self,
+        root: UnitOffset,
+        nodes: &mut Vec<Node>,
+        calls: &mut Vec<Call>,
+    ) -> gimli::Result<()> {
         let mut entries = self.data.raw.entries_raw(Some(root))?;
         let mut entry = Entry::null();
         // The nodes that enclose the next entry, with their depths among entries.
@@ -91,14 +116,19 @@ impl Unit {
             if abbreviation.tag() == gimli::DW_TAG_subprogram && offset != root {
                 nested_function.get_or_insert(depth);
             }
+            open.truncate(open.partition_point(|&(level, _)| level < depth));
             let is_inlined = abbreviation.tag() == gimli::DW_TAG_inlined_subroutine;
-            if nested_function.is_some() || !(is_inlined || offset == root) {
+            let is_call =
+                matches!(abbreviation.tag(), gimli::DW_TAG_call_site | gimli::DW_TAG_GNU_call_site);
+            if nested_function.is_some() || !(is_inlined || is_call || offset == root) {
                 entries.skip_attributes(abbreviation.attributes())?;
-                open.truncate(open.partition_point(|&(level, _)| level < depth));
                 continue;
             }
             entries.read_attributes(abbreviation.attributes(), &mut entry.attrs)?;
-            open.truncate(open.partition_point(|&(level, _)| level < depth));
+            if is_call {
+                calls.extend(self.call(offset, &entry));
+                continue;
+            }
             let ranges = self.ranges_of(&entry);
             if !ranges.is_empty() {
                 let parent = open.last().map(|&(_, index)| index);
@@ -226,6 +256,19 @@ impl FunctionInstance {
             line: self.die.unsigned(gimli::DW_AT_call_line)? as u32,
             column: self.die.unsigned(gimli::DW_AT_call_column).unwrap_or(0) as u32,
         })
+    }
+
+    /// The entry for the call, anywhere in the compiled function, that returns to `address`.
+    pub fn call_site(&self, address: FileAddress) -> Option<Die> {
+        self.unit().entry(
+            self.tree.calls.iter().find(|call| call.after == address && !call.is_tail)?.offset,
+        )
+    }
+
+    /// The jumps with which the compiled function ends in another: the address after each, and its entry.
+    pub fn tail_calls(&self) -> Vec<(FileAddress, Die)> {
+        let jumps = self.tree.calls.iter().filter(|call| call.is_tail);
+        jumps.filter_map(|call| Some((call.after, self.unit().entry(call.offset)?))).collect()
     }
 
     /// The rows of the line table in its ranges, those of inlined calls included.

@@ -40,6 +40,8 @@ pub(crate) struct Found {
     pub name: PathBuf,
     /// Where it was found.
     pub path: PathBuf,
+    /// Whether it came with the trace or dump.
+    pub is_stored: bool,
     pub elf: Arc<Elf>,
 }
 
@@ -94,11 +96,18 @@ impl Locator {
     /// The ELF files among what is stored as `name` and what lies at `paths`.
     fn candidates(&self, name: &Path, paths: Vec<PathBuf>) -> impl Iterator<Item = Found> + use<> {
         let name = name.to_owned();
-        let stored = self.store.as_ref().and_then(|store| Some((name.clone(), store.read(&name)?)));
-        let on_disk =
-            paths.into_iter().filter_map(|path| Some((path.clone(), Bytes::open(&path).ok()?)));
-        stored.into_iter().chain(on_disk).filter_map(move |(path, bytes)| {
-            Some(Found { name: name.clone(), path, elf: Arc::new(Elf::parse(bytes).ok()?) })
+        let stored =
+            self.store.as_ref().and_then(|store| Some((name.clone(), store.read(&name)?, true)));
+        let on_disk = paths
+            .into_iter()
+            .filter_map(|path| Some((path.clone(), Bytes::open(&path).ok()?, false)));
+        stored.into_iter().chain(on_disk).filter_map(move |(path, bytes, is_stored)| {
+            Some(Found {
+                name: name.clone(),
+                path,
+                is_stored,
+                elf: Arc::new(Elf::parse(bytes).ok()?),
+            })
         })
     }
 
@@ -107,7 +116,12 @@ impl Locator {
             Elf::parse(bytes.clone()).is_ok_and(|elf| elf.build_id().as_ref() == Some(id))
         };
         let (path, bytes) = self.debuginfod().fetch(id, kind, &accepts)?;
-        Some(Found { name: name.to_owned(), path, elf: Arc::new(Elf::parse(bytes).ok()?) })
+        Some(Found {
+            name: name.to_owned(),
+            path,
+            is_stored: false,
+            elf: Arc::new(Elf::parse(bytes).ok()?),
+        })
     }
 
     /// The program or library that was at `path`. `hints` are tried first, and `resembles` judges a

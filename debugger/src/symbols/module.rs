@@ -36,7 +36,7 @@ impl Module {
         let elf = Arc::new(Elf::parse(bytes)?);
         Ok(Arc::new(Self {
             build_id: elf.build_id(),
-            file: Found { name: path.to_owned(), path: path.to_owned(), elf },
+            file: Found { name: path.to_owned(), path: path.to_owned(), is_stored: false, elf },
             locator,
             debug_file: OnceLock::new(),
             debug_info: OnceLock::new(),

@@ -72,18 +72,31 @@ impl Module {
 
     /// As [`Module::source`], with more places to try first, such as where the user set a breakpoint.
     pub fn source_preferring(&self, file: &SourceFile, preferred: &[PathBuf]) -> Option<Source> {
+        match self.find_source(file, preferred) {
+            Some(mut source) if source.origin == SourceOrigin::Stored => {
+                source.path =
+                    source.path.or_else(|| self.locator().write_to_cache(&file.path, &source.text));
+                Some(source)
+            }
+            Some(source) if source.freshness != SourceFreshness::Different => Some(source),
+            other => self.download_source(file).or(other),
+        }
+    }
+
+    /// As [`Module::source`], but nothing is downloaded or written to the cache.
+    pub fn local_source(&self, file: &SourceFile) -> Option<Source> {
+        self.find_source(file, &[])
+    }
+
+    fn find_source(&self, file: &SourceFile, preferred: &[PathBuf]) -> Option<Source> {
         let locator = self.locator();
-        let is_compiled = |text: &Bytes| file.md5.map(|md5| Md5::digest(text)[..] == md5);
-        let by_checksum = |text: &Bytes| match is_compiled(text) {
-            Some(false) => SourceFreshness::Different,
-            _ => SourceFreshness::Current,
+        let by_checksum = |text: &Bytes| {
+            if file.may_be(text) { SourceFreshness::Current } else { SourceFreshness::Different }
         };
         let paths = preferred.iter().cloned().chain(locator.source_paths(&file.path));
         let mut on_disk = paths.filter_map(|path| Some((read_source(&path)?, path)));
-
         if let Some(text) = locator.store.as_ref().and_then(|store| store.read(&file.path)) {
-            let same = on_disk.find(|(other, _)| same_lines(other, &text)).map(|(_, path)| path);
-            let path = same.or_else(|| locator.write_to_cache(&file.path, &text));
+            let path = on_disk.find(|(other, _)| same_lines(other, &text)).map(|(_, path)| path);
             return Some(Source {
                 path,
                 freshness: by_checksum(&text),
@@ -91,24 +104,23 @@ impl Module {
                 origin: SourceOrigin::Stored,
             });
         }
-        let on_disk: Vec<_> = on_disk.collect();
-        let best = on_disk.iter().find(|(text, _)| is_compiled(text) != Some(false));
-        if best.is_none()
-            && let Some((id, path)) =
-                self.build_id().zip(file.path.to_str().filter(|path| path.starts_with('/')))
-            && let Some((path, text)) =
-                locator
-                    .debuginfod()
-                    .fetch(id, &format!("source{path}"), &|text| is_compiled(text) != Some(false))
-        {
-            let (path, freshness) =
-                (Some(path).filter(|path| path.is_absolute()), SourceFreshness::Current);
-            return Some(Source { path, text, origin: SourceOrigin::Downloaded, freshness });
-        }
-        let (text, path) = best.or(on_disk.first())?.clone();
+        let first = on_disk.next()?;
+        let better = (!file.may_be(&first.0)).then(|| on_disk.find(|(text, _)| file.may_be(text)));
+        let (text, path) = better.flatten().unwrap_or(first);
         let is_newer = file.md5.is_none() && !file.is_toolchain() && self.is_older_than(&path);
         let freshness = if is_newer { SourceFreshness::Newer } else { by_checksum(&text) };
         Some(Source { path: Some(path), text, origin: SourceOrigin::Disk, freshness })
+    }
+
+    fn download_source(&self, file: &SourceFile) -> Option<Source> {
+        let kind = format!("source{}", file.path.to_str().filter(|path| path.starts_with('/'))?);
+        let (path, text) = self
+            .locator()
+            .debuginfod()
+            .fetch(self.build_id()?, &kind, &|text| file.may_be(text))?;
+        let (path, freshness) =
+            (Some(path).filter(|path| path.is_absolute()), SourceFreshness::Current);
+        Some(Source { path, text, origin: SourceOrigin::Downloaded, freshness })
     }
 
     fn is_older_than(&self, source: &Path) -> bool {
@@ -120,6 +132,15 @@ impl Module {
 }
 
 impl SourceFile {
+    /// Whether `text` has the checksum, if there is one. A checkout may have changed its line ends.
+    fn may_be(&self, text: &[u8]) -> bool {
+        self.md5.is_none_or(|md5| {
+            let with_line_feeds =
+                || text.iter().copied().filter(|&byte| byte != b'\r').collect::<Vec<u8>>();
+            Md5::digest(text)[..] == md5 || Md5::digest(with_line_feeds())[..] == md5
+        })
+    }
+
     /// Whether it came with the compiler or the system: a standard library or a system header.
     pub fn is_toolchain(&self) -> bool {
         const FOLDERS: [&str; 7] = [

@@ -58,6 +58,14 @@ impl Architecture {
         }
     }
 
+    /// The DWARF number of the register that thread-local storage is reckoned from.
+    pub const fn thread_pointer(self) -> u16 {
+        match self {
+            Self::X86_64 => Registers::X86_FS_BASE,
+            Self::Aarch64 => Registers::AARCH64_THREAD_POINTER,
+        }
+    }
+
     /// The DWARF numbers of the registers that hold a C function's integer arguments, in order.
     pub const fn argument_registers(self) -> &'static [u16] {
         match self {

@@ -89,11 +89,7 @@ impl Registers {
 
     /// The address that thread-local storage is reckoned from.
     pub fn thread_pointer(&self) -> Option<Address> {
-        self.scalar(match self.architecture {
-            Architecture::X86_64 => Self::X86_FS_BASE,
-            Architecture::Aarch64 => Self::AARCH64_THREAD_POINTER,
-        })
-        .map(Address)
+        self.scalar(self.architecture.thread_pointer()).map(Address)
     }
 
     /// Those registers that a caller can count on, unless unwind information says otherwise.

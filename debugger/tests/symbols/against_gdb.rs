@@ -1,0 +1,112 @@
+//! Every frame of every thread must be the one that gdb shows.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use backspool_debugger::dump::Dump;
+use backspool_debugger::stack::{Frame, FrameKind};
+use backspool_debugger::target::Target;
+
+use crate::build;
+use crate::support::{frames, gdb, open, run};
+
+fn describe(tid: u32, frame: &Frame) -> String {
+    let kind = match frame.physical.kind {
+        _ if frame.is_inlined() => "inlined",
+        FrameKind::Call => "call",
+        FrameKind::Signal => "signal",
+        FrameKind::TailCall => "tail",
+    };
+    let place = frame.place.as_ref().map_or("-".to_owned(), |place| {
+        format!("{}:{}", place.file.path.file_name().unwrap().display(), place.line)
+    });
+    format!("frame {tid} {} {kind} {place}", frame.pc())
+}
+
+/// gdb drops some rows where a line table changes file, and then shows a line of a file that the
+/// function is not in.
+fn is_slip_of_gdb(frame: &Frame, ours: &str, theirs: &str) -> bool {
+    let without_line = |text: &str| text.rsplit_once(':').map(|(front, _)| front.to_owned());
+    let declared = frame.function.as_ref().and_then(|function| function.declaration());
+    declared.zip(frame.place.as_ref()).is_some_and(|(declared, place)| declared.file == place.file)
+        && ours.rsplit_once(' ').unwrap().0 == theirs.rsplit_once(' ').unwrap().0
+        && without_line(ours) != without_line(theirs)
+}
+
+/// `command` is a gdb with any settings that it needs to find the files.
+pub fn assert_agrees_with(
+    mut command: std::process::Command,
+    dump: &Dump,
+    program: &Path,
+    core: &Path,
+) {
+    let script = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/symbols/fixtures/stacks.py");
+    let printed = run(command.arg("-x").args([&script, program, core]));
+    for thread in dump.threads() {
+        let prefix = format!("frame {} ", thread.tid);
+        let theirs: Vec<&str> = printed.lines().filter(|line| line.starts_with(&prefix)).collect();
+        let frames = frames(dump, thread.id);
+        let ours: Vec<_> =
+            frames.iter().take(200).map(|frame| describe(thread.tid, frame)).collect();
+        let both =
+            || format!("{program:?}\nours:\n{}\ngdb's:\n{}", ours.join("\n"), theirs.join("\n"));
+        // gdb does not know Go's signal trampoline, and finds only nonsense beyond it.
+        let is_lost = |frame: &Arc<Frame>| {
+            dump.modules()
+                .symbol_at(frame.pc())
+                .is_some_and(|(symbol, _)| symbol.name.starts_with("runtime.sigreturn"))
+        };
+        let comparable = frames.iter().position(is_lost).unwrap_or(ours.len().max(theirs.len()));
+        assert!(comparable >= 2 && comparable <= ours.len().min(theirs.len()), "{}", both());
+        for index in 0..comparable {
+            assert!(
+                ours[index] == theirs[index]
+                    || is_slip_of_gdb(&frames[index], &ours[index], theirs[index]),
+                "{}",
+                both()
+            );
+        }
+    }
+}
+
+fn assert_agrees(fixture: &str, compiler: &str, deaths: &[&str]) {
+    let program = build(fixture, compiler);
+    for death in deaths {
+        let core = program.kernel_core(&[death]);
+        assert_agrees_with(gdb("gdb"), &open(&core), &program.path, &core);
+    }
+}
+
+#[test]
+fn c_from_gcc() {
+    assert_agrees("crash.c", "gcc -g -O0", &["handler"]);
+    assert_agrees("crash.c", "gcc -g -O2", &["assert", "call", "overflow"]);
+}
+
+#[test]
+fn c_from_clang() {
+    assert_agrees("crash.c", "clang -g -O0 -gdwarf-4", &["null"]);
+    assert_agrees("crash.c", "clang -g -O2", &["free"]);
+}
+
+#[test]
+fn c_linked_statically() {
+    assert_agrees("crash.c", "gcc -g -O1 -static", &["handler"]);
+}
+
+#[test]
+fn cpp() {
+    assert_agrees("crash.cpp", "g++ -g -O2", &[""]);
+    assert_agrees("crash.cpp", "clang++ -g -O1", &[""]);
+}
+
+#[test]
+fn rust() {
+    assert_agrees("crash.rs", "rustc -g -Cpanic=abort", &["format"]);
+    assert_agrees("crash.rs", "rustc -g -O -Cpanic=abort", &["literal", "overflow"]);
+}
+
+#[test]
+fn go() {
+    assert_agrees("crash.go", "go build", &[""]);
+}
