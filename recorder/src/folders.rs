@@ -18,6 +18,13 @@ pub fn file_cache() -> Option<PathBuf> {
     Some(base("XDG_CACHE_HOME", ".cache")?.join("backspool/files"))
 }
 
+/// The folder whose sources are stored: the enclosing git checkout, or else the working folder.
+pub fn project() -> io::Result<PathBuf> {
+    let working = env::current_dir()?;
+    let checkout = working.ancestors().find(|folder| folder.join(".git").exists());
+    Ok(checkout.unwrap_or(&working).to_owned())
+}
+
 /// Makes a folder and its parents, for their owner alone.
 pub fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(folder)

@@ -58,7 +58,7 @@ pub fn start(collector: Collector, files: &Arc<FileStore>) -> io::Result<Queue> 
     let (sender, receiver) = mpsc::sync_channel::<MappedFile>(QUEUE_LENGTH);
     let (encoder, shared) = (Encoder::new()?, Arc::clone(files));
     let thread = thread::Builder::new().spawn(move || {
-        let (project, seen) = (project_folder(), HashSet::new());
+        let (project, seen) = (crate::folders::project().ok(), HashSet::new());
         let mut gatherer = Gatherer { collector, files: shared, encoder, project, seen };
         for mapped in receiver {
             if is_elf(&mapped.file) && gatherer.files.sink.is_open() {
@@ -67,13 +67,6 @@ pub fn start(collector: Collector, files: &Arc<FileStore>) -> io::Result<Queue> 
         }
     })?;
     Ok(Queue { sender, thread, files: Arc::clone(files) })
-}
-
-/// The enclosing git checkout, or else the working folder.
-fn project_folder() -> Option<PathBuf> {
-    let working = std::env::current_dir().ok()?;
-    let checkout = working.ancestors().find(|folder| folder.join(".git").exists());
-    Some(checkout.unwrap_or(&working).to_owned())
 }
 
 struct Gatherer {

@@ -71,7 +71,8 @@ fn other_files_and_newer_traces_are_refused() {
 fn a_full_disk_never_turns_a_failure_green() {
     let scratch = Scratch::new();
     for (script, status) in [("echo ran", 125), ("echo ran; exit 3", 3)] {
-        let outcome = run(scratch.backspool("record").args(["-o", "/dev/full", "sh", "-c", script]));
+        let outcome =
+            run(scratch.backspool("record").args(["-o", "/dev/full", "sh", "-c", script]));
         assert_refusal(&outcome, status, "No space left");
         assert_eq!(outcome.stdout, b"ran\n");
     }
@@ -82,7 +83,8 @@ fn a_trace_that_runs_out_of_room_still_opens() {
     let scratch = Scratch::new();
     let script = "ulimit -f 24000; exec \"$0\" record -o t.spool -- sh -c \
         'head -c 30000000 /dev/urandom > /dev/null'";
-    let outcome = run(scratch.command("bash").args(["-c", script]).arg(backspool_tests::backspool()));
+    let outcome =
+        run(scratch.command("bash").args(["-c", script]).arg(backspool_tests::backspool()));
     assert_refusal(&outcome, 125, "File too large");
     let summary = info(&scratch, &scratch.path("t.spool"));
     assert!(summary["condition"].as_str().unwrap().starts_with("cut short"));

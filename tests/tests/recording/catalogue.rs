@@ -9,7 +9,8 @@ use crate::{assert_refusal, column};
 fn unnamed_traces_are_listed_opened_and_removed() {
     let scratch = Scratch::new();
     let list = || -> Value {
-        serde_json::from_slice(&run(scratch.backspool("ls").arg("--json")).assert_code(0).stdout).unwrap()
+        serde_json::from_slice(&run(scratch.backspool("ls").arg("--json")).assert_code(0).stdout)
+            .unwrap()
     };
     run(scratch.backspool("info").arg("latest")).assert_code(125);
     let said = run(scratch.backspool("record").arg("false")).assert_code(1).stderr_text();
@@ -17,11 +18,17 @@ fn unnamed_traces_are_listed_opened_and_removed() {
     let traces = list();
     assert_eq!(column(&traces, "outcome"), ["exited with 0", "exited with 1"]);
     assert!(said.contains(column(&traces, "path")[1]));
-    assert!(run(&mut scratch.backspool("ls")).stdout_text().contains("sh -c 'sleep 0.02; echo newest'"));
+    assert!(
+        run(&mut scratch.backspool("ls")).stdout_text().contains("sh -c 'sleep 0.02; echo newest'")
+    );
     assert_eq!(run(scratch.backspool("replay").arg("latest")).stdout, b"newest\n");
 
     std::fs::write(scratch.path("notes.txt"), "").unwrap();
-    assert_refusal(&run(scratch.backspool("rm").args(["latest", "notes.txt"])), 125, "not a .spool");
+    assert_refusal(
+        &run(scratch.backspool("rm").args(["latest", "notes.txt"])),
+        125,
+        "not a .spool",
+    );
     run(scratch.backspool("rm").arg(column(&traces, "name")[1])).assert_code(0);
     assert_eq!(column(&list(), "outcome"), ["exited with 0"]);
     run(scratch.backspool("rm").arg("--all")).assert_code(0);
@@ -38,6 +45,7 @@ fn doctor_passes_a_machine_that_can_record() {
 fn bash_completes_commands() {
     let script = "source <(\"$0\" completions bash); COMP_WORDS=(backspool rec); COMP_CWORD=1; \
         _backspool backspool rec backspool; echo \"${COMPREPLY[@]}\"";
-    let outcome = run(Scratch::new().command("bash").args(["-c", script]).arg(backspool_tests::backspool()));
+    let outcome =
+        run(Scratch::new().command("bash").args(["-c", script]).arg(backspool_tests::backspool()));
     assert_eq!(outcome.stdout_text(), "record\n");
 }

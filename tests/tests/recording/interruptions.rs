@@ -64,7 +64,8 @@ fn a_timeout_shows_where_every_thread_was_stuck() {
 /// The one process that has the trace open, which this test started by way of `record`.
 fn supervisor_of(trace: &Path) -> Pid {
     let holds_trace = |process: &fs::DirEntry| {
-        let mut descriptors = fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten();
+        let mut descriptors =
+            fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten();
         descriptors.any(|it| fs::read_link(it.path()).is_ok_and(|target| target == trace))
     };
     let process = fs::read_dir("/proc").unwrap().flatten().find(holds_trace).unwrap();
@@ -76,7 +77,8 @@ fn a_kill_at_any_moment_leaves_a_trace_that_tells_no_lie() {
     let (scratch, guest) = (Scratch::new(), compile_text("busy.c", BUSY, &[]));
     for (trial, delay) in random_numbers(250_000).take(trials(12)).enumerate() {
         let (mut command, trace) = scratch.recorder(&[]);
-        let mut child = command.arg(&guest).process_group(0).stdout(Stdio::piped()).spawn().unwrap();
+        let mut child =
+            command.arg(&guest).process_group(0).stdout(Stdio::piped()).spawn().unwrap();
         let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
         assert_eq!(lines.next().unwrap().unwrap(), "0");
         std::thread::sleep(Duration::from_micros(delay as u64));
@@ -142,7 +144,10 @@ fn verify_names_every_cut_and_flip() {
         assert!(info(&scratch, &spoiled)["condition"].as_str().unwrap().starts_with(words));
         let replay = scratch.replay(&spoiled);
         let mut truth = ["one", "1", "2", "3", "two"].into_iter();
-        assert!(replay.stdout_text().lines().all(|line| truth.any(|it| it == line)), "{at}: {replay}");
+        assert!(
+            replay.stdout_text().lines().all(|line| truth.any(|it| it == line)),
+            "{at}: {replay}"
+        );
         assert!(matches!(replay.code(), 0 | 125), "{at}: {replay}");
     }
 }

@@ -8,7 +8,10 @@ use backspool_tests::{Scratch, backspool, run, tests_folder};
 use crate::{made_up_token, names_in};
 
 const CRATE: &[(&str, &str)] = &[
-    ("Cargo.toml", "[package]\nname = \"sample\"\nedition = \"2021\"\n[lib]\ndoctest = false\n[workspace]\n"),
+    (
+        "Cargo.toml",
+        "[package]\nname = \"sample\"\nedition = \"2021\"\n[lib]\ndoctest = false\n[workspace]\n",
+    ),
     ("src/lib.rs", "#[test] fn passes() {}\n#[test] fn fails() { assert_eq!(1 + 1, 3); }\n"),
 ];
 
@@ -58,8 +61,13 @@ fn nextest() {
 
 #[test]
 fn go_test() {
-    let test = |body| format!("package p\nimport \"testing\"\nfunc TestIt(t *testing.T) {{ {body} }}\n");
-    let files = [("go.mod", "module sample\n"), ("a/a_test.go", &test("")), ("b/b_test.go", &test("t.Fail()"))];
+    let test =
+        |body| format!("package p\nimport \"testing\"\nfunc TestIt(t *testing.T) {{ {body} }}\n");
+    let files = [
+        ("go.mod", "module sample\n"),
+        ("a/a_test.go", &test("")),
+        ("b/b_test.go", &test("t.Fail()")),
+    ];
     let cache = backspool_tests::target_folder().join("go-cache");
     assert_keeps_the_failure(&format!("export GOCACHE={cache:?}\n{}", recipe("go")), &files);
 }
@@ -69,7 +77,8 @@ fn ctest() {
     let lists = "cmake_minimum_required(VERSION 3.20)\nproject(sample C)\nenable_testing()\n\
         add_executable(check check.c)\nadd_test(NAME passes COMMAND check)\n\
         add_test(NAME fails COMMAND check badly)\n";
-    let files = [("CMakeLists.txt", lists), ("check.c", "int main(int count) { return count - 1; }\n")];
+    let files =
+        [("CMakeLists.txt", lists), ("check.c", "int main(int count) { return count - 1; }\n")];
     let variables = run(Command::new("cmake").arg("--help-variable-list")).stdout_text();
     let mut script = recipe("ctest");
     if !variables.contains("CMAKE_TEST_LAUNCHER") {
@@ -92,12 +101,20 @@ fn uploads_hold_back_a_trace_with_a_credential_unless_told() {
         let script = &text[text.find("mkdir -p").unwrap()..text.find("done\n").unwrap() + 4];
         let scratch = Scratch::new();
         fs::create_dir(scratch.path("traces")).unwrap();
-        for (trace, argument) in [("traces/clean.spool", String::new()), ("traces/leaky.spool", made_up_token())] {
+        for (trace, argument) in
+            [("traces/clean.spool", String::new()), ("traces/leaky.spool", made_up_token())]
+        {
             run(scratch.backspool("record").args(["-o", trace, "false", &argument])).assert_code(1);
         }
-        for (allowed, uploaded) in [("", &["clean.spool"][..]), ("true", &["clean.spool", "leaky.spool"])] {
+        for (allowed, uploaded) in
+            [("", &["clean.spool"][..]), ("true", &["clean.spool", "leaky.spool"])]
+        {
             let mut step = shell(&scratch, script);
-            step.envs([("TRACES", "traces"), ("RUNNER_TEMP", "."), ("GITHUB_STEP_SUMMARY", "summary")]);
+            step.envs([
+                ("TRACES", "traces"),
+                ("RUNNER_TEMP", "."),
+                ("GITHUB_STEP_SUMMARY", "summary"),
+            ]);
             run(step.env("BACKSPOOL_ALLOW_CREDENTIALS", allowed)).assert_code(0);
             assert_eq!(names_in(&scratch.path("traces-to-upload")), uploaded);
         }

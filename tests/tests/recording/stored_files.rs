@@ -20,7 +20,8 @@ fn the_checkouts_sources_and_separate_debug_files_are_stored() {
     fs::write(checkout.join("main.c"), source).unwrap();
     let script = "gcc -g ../main.c -o main && objcopy --only-keep-debug main main.debug \
         && objcopy --strip-debug --add-gnu-debuglink=main.debug main";
-    run(scratch.command("sh").args(["-c", script]).current_dir(checkout.join("build"))).assert_code(0);
+    run(scratch.command("sh").args(["-c", script]).current_dir(checkout.join("build")))
+        .assert_code(0);
 
     // The second time, the list of companions comes from the cache.
     for _ in 0..2 {
@@ -68,7 +69,11 @@ fn the_cache_changes_nothing_even_when_it_is_spoiled_or_missing() {
 fn a_program_that_the_command_overwrites_is_stored_as_it_ran() {
     let scratch = Scratch::new();
     let script = "cp /bin/echo tool; ./tool one; cat /bin/true > tool; ./tool two; rm tool";
-    let recording = scratch.record(&["--keep", "failed"], ["sh", "-c", &format!("{script}; exit 1")]);
-    assert_eq!((&recording.outcome.stdout[..], &recording.outcome.stderr[..]), (&b"one\n"[..], &b""[..]));
+    let recording =
+        scratch.record(&["--keep", "failed"], ["sh", "-c", &format!("{script}; exit 1")]);
+    assert_eq!(
+        (&recording.outcome.stdout[..], &recording.outcome.stderr[..]),
+        (&b"one\n"[..], &b""[..])
+    );
     scratch.assert_replays(&recording);
 }

@@ -65,7 +65,10 @@ fn the_command_inherits_what_it_would_natively() {
         let native = run(scratch.command(&heir).arg(manner).arg(&heir));
         let mut recorder = scratch.command(&heir);
         recorder.arg(manner).arg(backspool()).args(["record", "-o", "t.spool"]).arg(&heir);
-        assert_eq!(run(&mut recorder).assert_code(0).stdout_text(), native.assert_code(0).stdout_text());
+        assert_eq!(
+            run(&mut recorder).assert_code(0).stdout_text(),
+            native.assert_code(0).stdout_text()
+        );
         scratch.verify(&scratch.path("t.spool")).assert_code(0);
     }
 }
@@ -106,16 +109,22 @@ fn the_search_skips_what_cannot_run_and_a_bare_script_gets_a_shell() {
     }
     let (mut command, _) = scratch.recorder(&[]);
     command.env("PATH", "missing:first:é second").arg("tool").arg(OsStr::from_bytes(b"--\xff"));
-    assert_eq!(run(&mut command).assert_code(0).stdout, ["é second/tool --".as_bytes(), b"\xff\n"].concat());
+    assert_eq!(
+        run(&mut command).assert_code(0).stdout,
+        ["é second/tool --".as_bytes(), b"\xff\n"].concat()
+    );
 }
 
 #[test]
 fn only_failures_are_kept_on_request() {
     let scratch = Scratch::new();
-    let record = |program| run(scratch.backspool("record").args(["--keep", "failed", "-o", "out/", program]));
+    let record = |program| {
+        run(scratch.backspool("record").args(["--keep", "failed", "-o", "out/", program]))
+    };
     assert_eq!(record("true").assert_code(0).stderr, b"");
     assert!(names_in(&scratch.path("out")).is_empty());
-    let said = [record("false"), record("false")].map(|it| it.assert_code(1).stderr_text()).concat();
+    let said =
+        [record("false"), record("false")].map(|it| it.assert_code(1).stderr_text()).concat();
     let names = names_in(&scratch.path("out"));
     assert!(names.len() == 2 && names.iter().all(|name| said.contains(name)), "{said}");
     scratch.verify(&scratch.path("out").join(&names[0])).assert_code(0);
@@ -129,9 +138,18 @@ fn info_shows_the_tree_and_pack_cuts_one_process_out() {
     let summary = info(&scratch, &recording.trace);
     let outcomes = column(&summary["processes"], "outcome");
     assert_eq!((outcomes[0], outcomes[outcomes.len() - 1]), ("exited with 0", "exited with 7"));
-    assert!(summary["files_read"].as_array().unwrap().iter().any(|it| it.as_str().unwrap().ends_with("input")));
+    assert!(
+        summary["files_read"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|it| it.as_str().unwrap().ends_with("input"))
+    );
     let text = run(scratch.backspool("info").arg(&recording.trace)).stdout_text();
-    assert!(text.contains("cat input  [exited with 0") && text.contains("fork of sh  [exited with 7"), "{text}");
+    assert!(
+        text.contains("cat input  [exited with 0") && text.contains("fork of sh  [exited with 7"),
+        "{text}"
+    );
 
     let processes = summary["processes"].as_array().unwrap();
     let cat = processes.iter().find(|process| process["arguments"][0] == "cat").unwrap();
