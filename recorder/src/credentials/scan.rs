@@ -1,6 +1,6 @@
 //! Looks through a whole trace for credentials.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use backspool_trace_format::file::{Batch, Error, Image, Role, Trace};
 use backspool_trace_format::frame::decode;
@@ -34,8 +34,9 @@ pub fn scan(trace: &Trace) -> Result<Vec<Finding>, Error> {
         scanner.look(argument, || "the command line".into());
     }
     trace.images().try_for_each(|image| scanner.image(image))?;
+    let mut seen = HashSet::new();
     for file in trace.files().iter().filter(|file| !matches!(file.role, Role::Debug(_))) {
-        for piece in &file.contents.pieces {
+        for piece in file.contents.pieces.iter().filter(|piece| seen.insert(piece.hash)) {
             let source = || format!("the stored file {}", printable(&file.path));
             scanner.look(&trace.read_piece(piece)?, source);
         }

@@ -94,7 +94,7 @@ impl Shapes {
     }
 }
 
-/// No credential is longer, and the limit keeps a search linear.
+/// No credential is longer.
 const MAX_LENGTH: usize = 8192;
 
 fn run_of(bytes: &[u8], accept: impl Fn(u8) -> bool) -> &[u8] {
@@ -123,7 +123,7 @@ impl Form {
     fn complete(self, bytes: &[u8], prefix: Range<usize>) -> Option<(Range<usize>, bool)> {
         let rest = &bytes[prefix.end..];
         let starts_word =
-            bytes[..prefix.start].last().is_none_or(|byte| !byte.is_ascii_alphanumeric());
+            bytes[..prefix.start].last().is_none_or(|&byte| !is_token(byte) && byte != b'.');
         let with_prefix = |body: &[u8]| prefix.start..prefix.end + body.len();
         let after_prefix = |body: &[u8]| prefix.end..prefix.end + body.len();
         match self {
