@@ -7,6 +7,7 @@
 
 mod frame;
 mod heuristics;
+mod landing_pads;
 mod physical;
 mod runtime;
 mod tables;

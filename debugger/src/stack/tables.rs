@@ -81,7 +81,7 @@ impl UnwindTables {
         })
     }
 
-    fn eh_frame_description(&self, address: FileAddress) -> Option<Description> {
+    pub(super) fn eh_frame_description(&self, address: FileAddress) -> Option<Description> {
         match self.header.as_ref().and_then(ParsedEhFrameHdr::table) {
             Some(table) => table
                 .fde_for_address(&self.eh_frame, &self.bases, address.0, EhFrame::cie_from_offset)
@@ -254,10 +254,5 @@ impl Module {
             CfaRule::RegisterAndOffset { register, offset } => Some((register.0, offset)),
             CfaRule::Expression(_) => None,
         }
-    }
-
-    /// Where the function around `address` starts, which even a stripped file tells this way.
-    pub fn unwind_entry(&self, address: FileAddress) -> Option<FileAddress> {
-        Some(FileAddress(self.unwind_tables().eh_frame_description(address)?.initial_address()))
     }
 }

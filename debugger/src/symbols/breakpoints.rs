@@ -9,6 +9,7 @@ use std::ops::RangeInclusive;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::flow::Flow;
 use super::lines::normalize;
 use super::{
     DieId, FileAddress, FunctionInstance, LoadedModule, Module, Modules, SourceFile, SourcePlace,
@@ -107,7 +108,10 @@ impl Modules {
             let key = (candidate.module.address(start.unwrap_or_default()), inlined);
             by_instance.entry(key).or_default().push(candidate);
         }
-        in_order(by_instance.into_values().filter_map(first_reached).collect())
+        let mut flows = HashMap::new();
+        in_order(
+            by_instance.into_values().filter_map(|each| first_reached(each, &mut flows)).collect(),
+        )
     }
 
     /// The places on `lines` where a breakpoint can go, in order and once each.
@@ -283,16 +287,20 @@ fn statements(
 }
 
 /// Of the statements that one line has in one instance, the one that a pass reaches first.
-fn first_reached(mut candidates: Vec<Candidate>) -> Option<BreakpointSite> {
-    let function = candidates.first()?.function.clone();
-    let order = |address: FileAddress| {
-        let ranges = function
-            .as_ref()
-            .map(|function| function.physical().ranges().to_vec())
-            .unwrap_or_default();
-        (ranges.iter().position(|range| range.contains(&address)), address)
-    };
-    candidates.sort_by_cached_key(|candidate| order(candidate.address));
+/// `flows` keeps the flow of each compiled function, which many inlined instances may share.
+fn first_reached(
+    mut candidates: Vec<Candidate>,
+    flows: &mut HashMap<DieId, Flow>,
+) -> Option<BreakpointSite> {
+    candidates.sort_by_key(|candidate| candidate.address);
+    if let [first, .., last] = candidates.as_slice()
+        && first.address != last.address
+        && let Some((module, function)) = first.module.module().zip(first.function.as_ref())
+    {
+        let function = function.physical();
+        let flow = flows.entry(function.die().id()).or_insert_with(|| Flow::new(module, &function));
+        candidates.sort_by_key(|candidate| flow.order(candidate.address));
+    }
     let Candidate { module, mut address, mut place, function } = candidates.into_iter().next()?;
     if let Some(function) = function.as_ref().filter(|function| !function.is_inlined()) {
         let body = function.after_prologue();

@@ -16,6 +16,7 @@ mod debuginfod;
 mod die;
 mod dwarf_file;
 pub(crate) mod elf;
+mod flow;
 mod function;
 mod lines;
 mod loaded;

@@ -62,19 +62,31 @@ struct Entry {
     table: u8,
     kind: SymbolKind,
     is_external: bool,
+    /// It is a version kept for old programs, which no new one is linked to.
+    is_superseded: bool,
 }
 
 /// A symbol table in a file, with its strings.
 pub(super) struct RawTable {
     symbols: Bytes,
     strings: Bytes,
+    /// Two bytes for each dynamic symbol. The full table has versions in its names instead.
+    versions: Bytes,
 }
 
 impl RawTable {
     pub fn find(elf: &Elf, kind: elf::SectionType) -> Option<Self> {
         let section = elf.sections.iter().find(|section| section.kind == kind)?;
         let strings = elf.stored(elf.sections.get(section.link as usize)?);
-        Some(Self { symbols: elf.stored(section), strings })
+        let versions = elf.section_bytes(".gnu.version").filter(|_| kind == elf::SHT_DYNSYM);
+        Some(Self { symbols: elf.stored(section), strings, versions: versions.unwrap_or_default() })
+    }
+
+    /// The high bit of a version hides it. In a name, the default version comes after `@@`.
+    fn is_superseded(&self, index: usize, name: u32) -> bool {
+        let name = string_at(&self.strings, name);
+        self.versions.get(index * 2 + 1).is_some_and(|high| high & 0x80 != 0)
+            || memchr::memchr(b'@', name).is_some_and(|at| name.get(at + 1) != Some(&b'@'))
     }
 
     fn symbols(&self) -> &[Sym64<LE>] {
@@ -118,7 +130,9 @@ impl SymbolTable {
     fn add(&mut self, code: &Elf, raw: &RawTable) {
         let table = self.strings.len() as u8;
         self.strings.push(raw.strings.clone());
-        for symbol in raw.symbols() {
+        // Other files' names, which may be many megabytes, need not be read.
+        let has_versions = code.section(".gnu.version_d").is_some();
+        for (index, symbol) in raw.symbols().iter().enumerate() {
             let address = FileAddress(symbol.st_value.get(LE));
             let name = symbol.st_name.get(LE);
             let kind = match symbol.st_type() {
@@ -138,7 +152,16 @@ impl SymbolTable {
             if name != 0 && ![elf::SHN_UNDEF, elf::SHN_ABS].contains(&symbol.st_shndx.get(LE)) {
                 let (size, is_external) =
                     (symbol.st_size.get(LE), symbol.st_bind() != elf::STB_LOCAL);
-                self.entries.push(Entry { address, size, name, table, kind, is_external });
+                let is_superseded = has_versions && raw.is_superseded(index, name);
+                self.entries.push(Entry {
+                    address,
+                    size,
+                    name,
+                    table,
+                    kind,
+                    is_external,
+                    is_superseded,
+                });
             }
         }
     }
@@ -170,7 +193,15 @@ impl SymbolTable {
                 let (name, table) = (strings.len() as u32, self.strings.len() as u8);
                 strings.extend([&target[..target.len().min(NAME_LIMIT)], b"@plt\0"].concat());
                 let kind = SymbolKind::Trampoline;
-                self.entries.push(Entry { address, size, name, table, kind, is_external: false });
+                self.entries.push(Entry {
+                    address,
+                    size,
+                    name,
+                    table,
+                    kind,
+                    is_external: false,
+                    is_superseded: false,
+                });
             }
         }
         self.strings.push(Bytes::new(strings));
@@ -217,16 +248,16 @@ impl SymbolTable {
         sized.or_else(label).map(|entry| self.symbol(entry))
     }
 
-    /// The symbols with exactly this name in the file, external ones first.
+    /// The symbols with exactly this name in the file, first the one that a linker would pick.
     pub fn named_exactly(&self, name: &str) -> Vec<Symbol> {
         let entries = self.entries.iter().filter(|entry| {
             let stored = self.strings[usize::from(entry.table)].get(entry.name as usize..);
             stored.is_some_and(|stored| stored.starts_with(name.as_bytes()))
                 && self.name(entry) == name.as_bytes()
         });
-        let mut symbols: Vec<_> = entries.map(|entry| self.symbol(entry)).collect();
-        symbols.sort_by_key(|symbol| !symbol.is_external);
-        symbols
+        let mut entries: Vec<_> = entries.collect();
+        entries.sort_by_key(|entry| (!entry.is_external, entry.is_superseded));
+        entries.into_iter().map(|entry| self.symbol(entry)).collect()
     }
 
     /// The symbols that a user means by `wanted`.

@@ -58,8 +58,13 @@ impl Program {
         program
     }
 
+    /// Runs another executable in this program's folder.
+    pub fn with_executable(self, path: PathBuf) -> Self {
+        Self { path, ..self }
+    }
+
     pub fn folder(&self) -> &Path {
-        self.path.parent().unwrap()
+        self.source.parent().unwrap()
     }
 
     /// A command line, split at spaces, to run in the program's folder.

@@ -1,11 +1,13 @@
 //! Every frame of every thread must be the one that gdb shows.
 
+use std::ffi::OsStr;
 use std::path::Path;
 use std::sync::Arc;
 
-use backspool_debugger::dump::Dump;
+use backspool_debugger::dump::{CrashKind, Dump};
 use backspool_debugger::stack::{Frame, FrameKind};
-use backspool_debugger::target::Target;
+use backspool_debugger::symbols::Locator;
+use backspool_debugger::target::{Architecture, Target};
 
 use crate::build;
 use crate::support::{frames, gdb, open, run};
@@ -44,7 +46,10 @@ pub fn assert_agrees_with(
     let printed = run(command.arg("-x").args([&script, program, core]));
     for thread in dump.threads() {
         let prefix = format!("frame {} ", thread.tid);
-        let theirs: Vec<&str> = printed.lines().filter(|line| line.starts_with(&prefix)).collect();
+        // gdb shows a return address of zero, which marks the end of a stack, as one more frame.
+        let mut theirs: Vec<&str> =
+            printed.lines().filter(|line| line.starts_with(&prefix)).collect();
+        theirs.pop_if(|line| line.contains(" 0x0 call"));
         let frames = frames(dump, thread.id);
         let ours: Vec<_> =
             frames.iter().take(200).map(|frame| describe(thread.tid, frame)).collect();
@@ -109,4 +114,45 @@ fn rust() {
 #[test]
 fn go() {
     assert_agrees("crash.go", "go build", &[""]);
+}
+
+#[test]
+fn python_with_its_debug_build() {
+    let scratch = build("crash.c", "gcc");
+    let script = "import os, threading\n\
+                  def fail() -> None: sorted([1], key=lambda _: os.abort())\n\
+                  thread = threading.Thread(target=fail); thread.start(); thread.join()";
+    let python =
+        Path::new("/usr/bin/python3-dbg").canonicalize().expect("this test needs python3-dbg");
+    let program = scratch.with_executable(python);
+    let core = program.kernel_core(&["-c", script]);
+    assert_agrees_with(gdb("gdb"), &open(&core), &program.path, &core);
+}
+
+/// qemu's cores list no files, so this also covers finding libraries through the loader.
+#[test]
+fn aarch64() {
+    const SYSROOT: &str = "/usr/aarch64-linux-gnu";
+    let program =
+        build("crash.c", "aarch64-linux-gnu-gcc -g -O2 -no-pie -mbranch-protection=standard");
+    for (death, kind) in [
+        ("null", CrashKind::Signal),
+        ("assert", CrashKind::Assertion),
+        ("handler", CrashKind::Abort),
+    ] {
+        let emulator =
+            ["qemu-aarch64", "-cpu", "cortex-a72", "-s", "262144", "-L", SYSROOT].map(OsStr::new);
+        let core =
+            program.core_of(emulator.into_iter().chain([program.path.as_os_str()]), &[death]);
+        let core = core.expect("this test needs qemu-aarch64, and a hard limit that allows cores");
+        let locator = Locator { sysroot: Some(SYSROOT.into()), ..Locator::default() };
+        let dump = Dump::open(&core, None, locator.clone()).unwrap();
+        assert_eq!((dump.architecture(), dump.crash().kind), (Architecture::Aarch64, kind));
+        let mut command = gdb("gdb-multiarch");
+        command.args(["-iex", &format!("set sysroot {SYSROOT}")]);
+        assert_agrees_with(command, &dump, &program.path, &core);
+        if death != "handler" {
+            crate::minidumps::assert_same_stacks(&dump, locator);
+        }
+    }
 }

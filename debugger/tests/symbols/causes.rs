@@ -1,0 +1,89 @@
+//! Why a process died, and which frame the user lands on.
+
+use backspool_debugger::dump::CrashKind;
+use backspool_debugger::target::Address;
+
+use crate::support::{Program, open};
+use crate::{build, user_stack};
+
+/// Asserts the kind, a part of the description, and the innermost frame of the user's.
+fn assert_dies(
+    program: &Program,
+    death: &str,
+    kind: CrashKind,
+    words: &str,
+    (function, marker): (&str, &str),
+) {
+    let dump = open(&program.kernel_core(&[death]));
+    assert_eq!(dump.crash().kind, kind, "{death}: {}", dump.crash());
+    assert!(dump.crash().to_string().contains(words), "{death}: {}", dump.crash());
+    let innermost = &user_stack(&dump)[0];
+    let expected = if marker.is_empty() {
+        format!("{function}:")
+    } else {
+        format!("{function}:{}", program.line_of(marker))
+    };
+    assert!(innermost.starts_with(&expected), "{death}: {innermost} is not {expected}");
+}
+
+#[test]
+fn c_deaths() {
+    for compiler in ["gcc -g", "gcc -g -static"] {
+        let program = build("crash.c", compiler);
+        assert_dies(
+            &program,
+            "null",
+            CrashKind::NullDereference,
+            "SIGSEGV at 0x8 (SEGV_MAPERR",
+            ("die", "the bad store"),
+        );
+        assert_dies(
+            &program,
+            "assert",
+            CrashKind::Assertion,
+            "`counter == 41' failed",
+            ("die", "the assertion"),
+        );
+        assert_dies(&program, "abort", CrashKind::Abort, "SIGABRT", ("die", ""));
+        assert_dies(&program, "free", CrashKind::Abort, "double free detected", ("die", ""));
+        assert_dies(&program, "divide", CrashKind::Signal, "SIGFPE", ("die", "counter / zero"));
+        assert_dies(&program, "overflow", CrashKind::StackOverflow, "SIGSEGV", ("recurse", ""));
+        assert_dies(&program, "call", CrashKind::WildCall, "at 0x0", ("die", "the wild call"));
+    }
+}
+
+#[test]
+fn rust_deaths() {
+    for compiler in ["rustc -g -Cpanic=abort", "rustc -g -O -Cpanic=abort"] {
+        let program = build("crash.rs", compiler);
+        let check = "crash::Cart::check";
+        assert_dies(
+            &program,
+            "literal",
+            CrashKind::Panic,
+            "panic: the till is <b>closed</b>",
+            (check, "the till is"),
+        );
+        assert_dies(
+            &program,
+            "format",
+            CrashKind::Panic,
+            "failed: for \"pears\"\n  left: 6\n right: 7",
+            (check, "the assertion"),
+        );
+        assert_dies(
+            &program,
+            "overflow",
+            CrashKind::StackOverflow,
+            "SIGSEGV",
+            ("crash::recurse", ""),
+        );
+    }
+}
+
+#[test]
+fn gcore_tells_the_same_as_the_kernel() {
+    let dump = build("crash.c", "gcc -g").dump(&["null"]);
+    assert_eq!(dump.crash().kind, CrashKind::NullDereference);
+    assert_eq!(dump.crash().signal.as_ref().unwrap().address, Some(Address(8)));
+}
