@@ -23,11 +23,16 @@ pub unsafe fn start(first_stack: *mut u64, main: extern "C" fn() -> !) -> ! {
     }
 }
 
+/// Whether this process is the host binary, rather than a test that has a C library.
+pub(crate) fn is_host() -> bool {
+    !FIRST_STACK.load(Ordering::Relaxed).is_null()
+}
+
 /// The words after `argc`: arguments, environment and auxiliary vector, each ending in a zero.
 fn words() -> impl Iterator<Item = u64> + Clone {
     let first = FIRST_STACK.load(Ordering::Relaxed);
     // SAFETY: callers stop at the terminators that the kernel wrote.
-    (1..).map(move |index| unsafe { *first.add(index) })
+    (1..).map(move |index| if first.is_null() { 0 } else { unsafe { *first.add(index) } })
 }
 
 fn strings(words: impl Iterator<Item = u64>) -> impl Iterator<Item = &'static CStr> {

@@ -15,7 +15,7 @@ use crate::extended::{Extended, SegmentBases};
 use crate::faults::{self, Fault};
 use crate::switch::{LIVE_FLAGS, Slots};
 use crate::watches::{Watch, Watches};
-use crate::{layout, sys};
+use crate::{layout, startup, sys};
 
 /// The trap flag, which the runtime acts out.
 pub(crate) const TRAP_FLAG: u64 = 1 << 8;
@@ -100,7 +100,7 @@ impl Machine {
         for signal in faults::SIGNALS {
             faults::catch(signal, 0)?;
         }
-        if mode == Mode::Replay {
+        if mode == Mode::Replay && startup::is_host() {
             // SAFETY: all that the host has there is the vDSO, which a replay does not use.
             let _ = unsafe {
                 sys::unmap(Span::between(layout::RUNTIME.end(), layout::HOST_STACK.start))
