@@ -133,14 +133,36 @@ fn handled_fault<'stack>(
     let offset = if target.architecture() == Architecture::X86_64 { 304 } else { 0 };
     frames.windows(2).rev().filter(|pair| pair[0].physical.kind == FrameKind::Signal).find_map(
         |pair| {
-            let mut info = [0; 24];
-            target.read_exact(pair[0].registers().stack_pointer() + offset, &mut info).ok()?;
+            let (signal_frame, mut info) = (pair[0].registers().stack_pointer(), [0; 24]);
+            target.read_exact(signal_frame + offset, &mut info).ok()?;
             // It is filled in only for a handler that asked. Otherwise it is hardly a known fault.
-            let signal = Signal::from_siginfo(&info)
-                .filter(|signal| signal.is_fault() && signal.code_name().is_some())?;
-            (info[4..8] == [0; 4]).then_some((signal, &pair[1]))
+            let signal = Signal::from_siginfo(&info).filter(|signal| {
+                signal.is_fault() && signal.code_name().is_some() && info[4..8] == [0; 4]
+            });
+            Some((
+                signal.or_else(|| access_fault(target, signal_frame, pair[1].registers()))?,
+                &pair[1],
+            ))
         },
     )
+}
+
+/// The bad access that an x86-64 signal frame tells of without `siginfo`. Its trap number and
+/// address are those of the thread's last fault, however old; the resume flag shows that the
+/// interrupted instruction is one that faulted.
+fn access_fault(target: &dyn Target, frame: Address, interrupted: &Registers) -> Option<Signal> {
+    /// `trapno` and `cr2` in `struct ucontext`.
+    const FIELDS: [u64; 2] = [40 + 20 * 8, 40 + 22 * 8];
+    const PAGE_FAULT: u64 = 14;
+    const RESUME_FLAG: u64 = 1 << 16;
+    const NOT_MAPPED: i32 = 1;
+    (target.architecture() == Architecture::X86_64).then_some(())?;
+    let [trap, address] = FIELDS.map(|offset| target.read_u64(frame + offset).ok());
+    let has_faulted =
+        trap? == PAGE_FAULT && interrupted.get(Registers::X86_FLAGS)? & RESUME_FLAG != 0;
+    // Elsewhere it could as well have been SIGBUS.
+    let is_segv = address? < NULL_PAGES;
+    Signal::from_parts(SEGV, NOT_MAPPED, address?).filter(|_| has_faulted && is_segv)
 }
 
 fn classify_fault(

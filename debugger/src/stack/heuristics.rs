@@ -1,6 +1,6 @@
 //! Unwinding where there are no tables: signal frames, frame pointers and calls that went astray.
 
-use super::PhysicalFrame;
+use super::{PhysicalFrame, scan};
 use crate::symbols::Modules;
 use crate::target::{Address, Architecture, Registers, Target};
 
@@ -109,9 +109,20 @@ pub(super) fn guess_caller(
                 modules.at(Address(code)).is_some() || follows_call(target, Address(code));
             is_plausible.then_some((record, pc))
         });
+    // A library without frame pointers leaves its caller's in place, which would hide the caller.
+    if architecture == Architecture::X86_64 && is_missing(frame) {
+        let end = by_frame_pointer.map_or(stack_pointer + scan::REACH, |(record, _)| record);
+        if let Some(found) = scan::caller(target, modules, frame, &unknown, stack_pointer..end) {
+            return Some(found);
+        }
+    }
     let (record, pc) = by_frame_pointer?;
     unknown.set(architecture.frame_pointer(), target.read_u64(record).ok());
     Some(caller(unknown, pc, record + 16))
+}
+
+fn is_missing(frame: &PhysicalFrame) -> bool {
+    frame.module.as_ref().is_some_and(|loaded| loaded.module().is_none())
 }
 
 /// How many words lie above the return address, if the frame is plainly not set up: at the very
@@ -145,7 +156,7 @@ fn words_pushed(target: &dyn Target, modules: &Modules, frame: &PhysicalFrame) -
 }
 
 /// Whether the instruction before `address` looks like a call.
-fn follows_call(target: &dyn Target, address: Address) -> bool {
+pub(super) fn follows_call(target: &dyn Target, address: Address) -> bool {
     let mut before = [0; 8];
     if target.read_exact(address - 8, &mut before).is_err() {
         return false;

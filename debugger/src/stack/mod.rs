@@ -10,6 +10,7 @@ mod heuristics;
 mod landing_pads;
 mod physical;
 mod runtime;
+mod scan;
 mod tables;
 mod tail_calls;
 

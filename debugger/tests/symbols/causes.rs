@@ -49,6 +49,13 @@ fn c_deaths() {
         assert_dies(&program, "divide", CrashKind::Signal, "SIGFPE", ("die", "counter / zero"));
         assert_dies(&program, "overflow", CrashKind::StackOverflow, "SIGSEGV", ("recurse", ""));
         assert_dies(&program, "call", CrashKind::WildCall, "at 0x0", ("die", "the wild call"));
+        assert_dies(
+            &program,
+            "handler",
+            CrashKind::NullDereference,
+            "then SIGABRT",
+            ("on_signal", "in the handler"),
+        );
     }
 }
 

@@ -119,6 +119,34 @@ fn a_rebuilt_program_without_a_build_id_is_known_by_its_headers() {
 }
 
 #[test]
+fn a_missing_library_is_named_and_the_stack_goes_on_beyond_it() {
+    for optimisation in ["-O0", "-O2"] {
+        let program = build("crash.c", &format!("gcc -g {optimisation}"));
+        let library = run(&mut program.command("gcc -print-file-name=libc.so.6"));
+        let copy = program.folder().join("libc.so.6");
+        fs::copy(library.trim(), &copy).unwrap();
+        run(&mut program
+            .command(&format!("gcc -g {optimisation} -o program crash.c -Wl,-rpath,$ORIGIN")));
+        let core = program.kernel_core(&["assert"]);
+        let expected = user_stack(&open(&core));
+
+        let sysroot = program.folder().join("root");
+        let moved = sysroot.join(copy.strip_prefix("/").unwrap());
+        fs::create_dir_all(moved.parent().unwrap()).unwrap();
+        fs::rename(&copy, moved).unwrap();
+        let dump = open(&core);
+        assert!(dump.warnings()[0].contains("libc.so.6 with build id"), "{:?}", dump.warnings());
+        assert_eq!(user_stack(&dump), expected, "{optimisation}");
+        assert!(crate::support::user_frames(&dump)[0].physical.is_guessed);
+
+        let dump =
+            Dump::open(&core, None, Locator { sysroot: Some(sysroot), ..Locator::default() })
+                .unwrap();
+        assert_eq!((user_stack(&dump), dump.warnings()), (expected, vec![]));
+    }
+}
+
+#[test]
 fn a_truncated_core_shows_what_it_holds() {
     let program = build("crash.c", "gcc -g");
     for core in [program.kernel_core(&["null"]), program.gcore(&["null"]).0] {
