@@ -1,0 +1,31 @@
+//! Measures what backspool costs. Run it with `cargo run --release -p backspool-tests --bin bench`.
+
+mod measure;
+mod record;
+mod table;
+mod workloads;
+
+use clap::{Parser, Subcommand};
+
+/// Measures what backspool costs, with interleaved runs.
+#[derive(Parser)]
+struct Arguments {
+    /// How many times to run each command. Figures are medians.
+    #[arg(long, global = true, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
+    runs: u32,
+    #[command(subcommand)]
+    subject: Subject,
+}
+
+#[derive(Subcommand)]
+enum Subject {
+    /// Recording and replay time over native, trace size and peak memory.
+    Record(record::Options),
+}
+
+fn main() {
+    let Arguments { runs, subject } = Arguments::parse();
+    match subject {
+        Subject::Record(options) => record::run(&options, runs),
+    }
+}

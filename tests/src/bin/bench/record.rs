@@ -1,0 +1,153 @@
+//! What recording and replaying cost, over a native run.
+
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+use backspool_tests::Scratch;
+
+use crate::measure::{Cost, cost_of, interleaved, on_one_core};
+use crate::table;
+use crate::workloads::{self, Workload};
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Only the workloads with these names.
+    names: Vec<String>,
+    /// What to compare with a native run.
+    #[arg(long, value_delimiter = ',', default_value = "warm,cold,one-core,replay")]
+    columns: Vec<Column>,
+    /// Makes every input this many times larger.
+    #[arg(long, default_value_t = 1)]
+    scale: u64,
+    /// Compares CPU time, the supervisor's included, instead of wall time. It suits a busy machine.
+    #[arg(long)]
+    cpu: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+enum Column {
+    /// Recording, with the caches that earlier recordings left.
+    Warm,
+    /// Recording, with empty caches.
+    Cold,
+    /// As warm, with both runs kept to one core.
+    OneCore,
+    /// Replaying the whole trace.
+    Replay,
+    /// qemu-user, on one core. It does not follow an exec.
+    Qemu,
+    /// `valgrind --tool=none`, on one core.
+    Valgrind,
+    /// `strace -f`, on one core.
+    Strace,
+}
+
+impl Column {
+    fn is_pinned(self) -> bool {
+        !matches!(self, Self::Warm | Self::Cold | Self::Replay)
+    }
+}
+
+struct Subject {
+    scratch: Scratch,
+    program: Vec<String>,
+}
+
+impl Subject {
+    fn under(&self, tool: &[&str]) -> Command {
+        let mut words = tool.iter().copied().chain(self.program.iter().map(String::as_str));
+        let mut command = self.scratch.command(words.next().expect("a command has a program"));
+        command.args(words);
+        command
+    }
+
+    fn record(&self, scratch: &Scratch) -> Cost {
+        let trace = scratch.path("trace.spool");
+        if trace.exists() {
+            fs::remove_file(&trace).expect("the last trace can be deleted");
+        }
+        let mut command = scratch.backspool("record");
+        command.current_dir(self.scratch.folder()).arg("-o").arg(trace).arg("--");
+        cost_of(command.args(&self.program), 0)
+    }
+
+    /// `None` stands for a native run.
+    fn measure(&self, column: Option<Column>) -> Cost {
+        let mut command = match column {
+            Some(Column::Warm | Column::OneCore) => return self.record(&self.scratch),
+            Some(Column::Cold) => return self.record(&Scratch::new()),
+            Some(Column::Replay) => {
+                return cost_of(self.scratch.backspool("replay").arg("trace.spool"), 0);
+            }
+            Some(Column::Qemu) => self.under(&["qemu-x86_64"]),
+            Some(Column::Valgrind) => {
+                self.under(&["valgrind", "--tool=none", "--trace-children=yes"])
+            }
+            Some(Column::Strace) => self.under(&["strace", "-f", "-o", "/dev/null"]),
+            None => self.under(&[]),
+        };
+        cost_of(&mut command, 0)
+    }
+}
+
+/// Prints a workload's row, and returns its ratios.
+fn measure(workload: &Workload, options: &Options, runs: u32) -> Vec<f64> {
+    let scratch = Scratch::new();
+    let program = (workload.prepare)(&scratch.folder(), options.scale);
+    let subject = Subject { scratch, program };
+    let mut variants: Vec<_> =
+        options.columns.iter().map(|&column| (Some(column), column.is_pinned())).collect();
+    variants.push((None, false));
+    variants.extend(variants.iter().any(|variant| variant.1).then_some((None, true)));
+    // Code is shared between runs once it has been seen to run again.
+    let recorded = [(); 3].map(|()| subject.record(&subject.scratch))[2];
+    let costs = interleaved(runs, &variants, |&(column, is_pinned)| {
+        if is_pinned { on_one_core(|| subject.measure(column)) } else { subject.measure(column) }
+    });
+    let time = |cost: &Cost| -> Duration { if options.cpu { cost.cpu } else { cost.wall } };
+    let natives = &costs[options.columns.len()..];
+    let ratios = options.columns.iter().zip(&costs).map(|(column, cost)| {
+        time(cost).div_duration_f64(time(&natives[usize::from(column.is_pinned())]))
+    });
+    let ratios: Vec<f64> = ratios.collect();
+    let trace = subject.scratch.path("trace.spool").metadata().expect("there is a trace");
+    let mut cells = vec![workload.title.to_owned(), table::milliseconds(time(&natives[0]))];
+    cells.extend(ratios.iter().copied().map(table::ratio));
+    cells.extend(
+        [trace.len(), recorded.memory.saturating_sub(natives[0].memory)].map(table::mebibytes),
+    );
+    table::row(&cells);
+    ratios
+}
+
+pub fn run(options: &Options, runs: u32) {
+    let known = workloads::ALL.map(|workload| workload.name);
+    for name in &options.names {
+        assert!(
+            known.contains(&name.as_str()),
+            "no workload is called {name}: there are {known:?}"
+        );
+    }
+    let mut titles = vec!["Workload".to_owned(), "Native".to_owned()];
+    titles.extend(options.columns.iter().map(|column| format!("{column:?}")));
+    titles.extend(["Trace", "Added memory"].map(String::from));
+    table::header(&titles);
+    let mut rows = Vec::new();
+    for workload in &workloads::ALL {
+        if options.names.is_empty() || options.names.iter().any(|name| name == workload.name) {
+            let ratios = measure(workload, options, runs);
+            rows.extend(workload.is_in_mean.then_some(ratios));
+        }
+    }
+    if rows.len() > 1 {
+        let mut cells =
+            vec![format!("**Geometric mean of the first {}**", rows.len()), String::new()];
+        cells.extend((0..options.columns.len()).map(|column| {
+            let logarithms: f64 = rows.iter().map(|ratios| ratios[column].ln()).sum();
+            table::ratio((logarithms / rows.len() as f64).exp())
+        }));
+        cells.resize(titles.len(), String::new());
+        table::row(&cells);
+    }
+}
