@@ -208,7 +208,15 @@ impl Search<'_> {
         let named = self.program.filter(|_| is_program);
         let resembles =
             |elf: &Elf| elf.architecture == self.process.architecture && evidence.fits(elf);
-        let hints = named.into_iter().map(Path::to_owned).collect();
+        let mut hints: Vec<_> = named.into_iter().map(Path::to_owned).collect();
+        // An application's own libraries lie beside it, and a minidump may give only their names.
+        let program = self.program.or(self.process.images.first().map(|image| &*image.path));
+        let folder = program.and_then(Path::parent).filter(|_| path.is_relative());
+        hints.extend(
+            folder.iter().flat_map(|folder| {
+                ["", "lib", "../lib"].map(|below| folder.join(below).join(path))
+            }),
+        );
         let found = self.locator.binary(path, id.as_ref(), hints, &resembles);
         let is_turned_down = |named: &&Path| {
             found.as_ref().map_or(true, |found| found.path != *named && !found.is_stored)

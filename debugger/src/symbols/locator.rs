@@ -15,6 +15,8 @@ use super::lines::normalize;
 use crate::target::{Bytes, FileStore, MissingFile};
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+const LIBRARY_FOLDERS: [&str; 4] =
+    ["lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu", "lib64", "lib"];
 
 /// The places to look in. The default looks only at recorded paths and under `/usr/lib/debug`.
 #[derive(Clone, Default)]
@@ -83,6 +85,13 @@ impl Locator {
             .collect()
     }
 
+    fn in_library_folders(&self, name: &Path) -> Vec<PathBuf> {
+        let folders = ["/usr/local", "/usr", "/"]
+            .into_iter()
+            .flat_map(|prefix| LIBRARY_FOLDERS.map(|folder| Path::new(prefix).join(folder)));
+        folders.flat_map(|folder| self.rooted(&folder.join(name))).collect()
+    }
+
     fn by_build_id(&self, id: Option<&BuildId>, suffix: &str) -> Vec<PathBuf> {
         let Some(id) = id else { return Vec::new() };
         let folders = self
@@ -135,8 +144,11 @@ impl Locator {
     ) -> Result<Found, MissingFile> {
         let paths =
             [hints, self.rooted(path), self.in_debug_directories(path), self.by_build_id(id, "")];
+        // A mere name, as Crashpad records for a library, is looked for where the loader would.
+        let is_mere_name = path.parent() == Some(Path::new(""));
+        let usual = if is_mere_name { self.in_library_folders(path) } else { Vec::new() };
         let mut rejected = None;
-        for found in self.candidates(path, paths.concat()) {
+        for found in self.candidates(path, [paths.concat(), usual].concat()) {
             let is_debug_file = found.elf.sections.iter().any(|each| each.name == ".text")
                 && found.elf.section(".text").is_none();
             match id {

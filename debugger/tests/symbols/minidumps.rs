@@ -1,7 +1,5 @@
 //! Minidumps, made here from real cores in the layout that Breakpad writes.
 
-use std::os::unix::ffi::OsStrExt;
-
 use backspool_debugger::dump::{CrashKind, Dump, Format};
 use backspool_debugger::symbols::Locator;
 use backspool_debugger::target::{Architecture, Bytes, Registers, Target};
@@ -108,7 +106,13 @@ pub fn minidump_of(core: &Dump) -> Vec<u8> {
     for (loaded, module) in
         core.modules().available().filter(|(loaded, _)| loaded.name() != "[vdso]")
     {
-        let name = writer.string(&String::from_utf8_lossy(loaded.path().as_os_str().as_bytes()));
+        // Crashpad gives a library's name alone, and Breakpad its path.
+        let is_bare = loaded.path().starts_with("/usr/lib") && loaded.name().starts_with("libc.");
+        let name = writer.string(&if is_bare {
+            loaded.name()
+        } else {
+            loaded.path().display().to_string()
+        });
         let id = writer.add(&[b"LEpB", &*module.build_id().unwrap().0].concat());
         let (start, size) =
             (loaded.span.start.0.to_le_bytes(), (loaded.span.length as u32).to_le_bytes());
