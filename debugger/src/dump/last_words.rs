@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::CrashKind;
+use super::{CrashKind, go_words};
 use crate::stack::Frame;
 use crate::symbols::Modules;
 use crate::target::{Address, Target};
 
 /// Longer messages are cut here.
-const MESSAGE_LIMIT: usize = 16 << 10;
+pub(super) const MESSAGE_LIMIT: usize = 16 << 10;
 
 /// What the innermost failure on the stack is, and its text.
 pub(super) fn find(
@@ -27,7 +27,8 @@ pub(super) fn find(
         "std::terminate" | "std::__terminate" | "__cxxabiv1::__terminate" => {
             Some((CrashKind::UncaughtException, None))
         }
-        "runtime.fatalpanic" => Some((CrashKind::Panic, None)),
+        "runtime.fatalpanic" => Some((CrashKind::Panic, go_words::panic_message(target, frame))),
+        "runtime.fatalthrow" => go_words::fatal_error(target, modules),
         _ => None,
     });
     by_frame.or_else(|| Some((CrashKind::Abort, Some(abort_message(target, modules)?))))

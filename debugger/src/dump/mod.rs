@@ -10,6 +10,7 @@ mod cause;
 mod container;
 mod elf_core;
 mod files;
+mod go_words;
 mod last_words;
 mod link_map;
 mod minidump;

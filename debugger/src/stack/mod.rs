@@ -6,6 +6,7 @@
 //! unwinds only as deep as it is asked.
 
 mod frame;
+pub(crate) mod go;
 mod heuristics;
 mod landing_pads;
 mod physical;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::go::{self, Link};
 use super::heuristics;
 use crate::symbols::{FileAddress, LoadedModule, Module, Modules};
 use crate::target::{Address, Architecture, Registers, Target, TargetError, ThreadId};
@@ -101,6 +102,11 @@ impl PhysicalFrame {
             switches: 0,
         };
         frame.module = modules.at(frame.lookup_address()).cloned();
+        if let Some(link @ (Link::SystemStack | Link::ForeignCall)) = frame.go_link()
+            && let Some(registers) = go::on_goroutine(target, &frame, link)
+        {
+            frame.registers = registers;
+        }
         let row = frame.row();
         let is_signal_frame = match &row {
             Some(row) if row.is_signal_frame => true,
@@ -140,6 +146,13 @@ impl PhysicalFrame {
         module.unwind_tables().row(module, address)
     }
 
+    /// Until such a function makes its call, it is like any other.
+    fn go_link(&self) -> Option<Link> {
+        let (module, address) = self.location()?;
+        let link = module.unwind_tables().go_link(module, address)?;
+        (self.is_in_call || link == Link::Injected).then_some(link)
+    }
+
     /// The frame of a function that this one called, at the jump with which that ended.
     pub(super) fn tail_callee(
         &self,
@@ -167,7 +180,13 @@ impl PhysicalFrame {
     pub fn caller(&self, target: &dyn Target, modules: &Modules) -> Result<Self, StackEnd> {
         let architecture = self.registers.architecture();
         let stack_pointer = self.registers.stack_pointer();
+        let go_link = self.go_link();
         let (mut registers, is_guessed) = match self.row() {
+            _ if go_link == Some(Link::Scheduler) => return Err(StackEnd::Complete),
+            _ if go_link == Some(Link::MoreStack) => {
+                let registers = go::on_goroutine(target, self, Link::MoreStack);
+                (registers.ok_or(StackEnd::Unreadable(stack_pointer))?, false)
+            }
             _ if self.kind == FrameKind::Signal => {
                 let registers = heuristics::interrupted_registers(target, &self.registers);
                 (registers.ok_or(StackEnd::Unreadable(stack_pointer))?, false)
@@ -188,7 +207,7 @@ impl PhysicalFrame {
         let pc = registers
             .get(architecture.program_counter())
             .ok_or(StackEnd::Unreadable(stack_pointer))?;
-        let is_in_call = self.kind != FrameKind::Signal;
+        let is_in_call = self.kind != FrameKind::Signal && go_link != Some(Link::Injected);
         if pc == 0 && is_in_call {
             return Err(StackEnd::Complete);
         }
@@ -203,10 +222,9 @@ impl PhysicalFrame {
         if switches > SWITCH_LIMIT || registers == self.registers {
             return Err(StackEnd::Corrupt(stack_pointer));
         }
-        Ok(Self {
-            is_guessed,
-            switches,
-            ..Self::new(target, modules, self.thread, registers, is_in_call)
-        })
+        let risen_to = registers.stack_pointer();
+        let caller = Self::new(target, modules, self.thread, registers, is_in_call);
+        let switches = switches + u8::from(caller.registers.stack_pointer() < risen_to);
+        Ok(Self { is_guessed, switches, ..caller })
     }
 }

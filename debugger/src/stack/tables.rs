@@ -9,8 +9,9 @@ use gimli::{
 };
 use object::elf::PT_GNU_EH_FRAME;
 
+use super::go::{self, Link};
 use crate::symbols::elf::Elf;
-use crate::symbols::{FileAddress, Module, RangeMap, Reader, lock};
+use crate::symbols::{FileAddress, FileRange, Module, RangeMap, Reader, lock};
 use crate::target::{Address, Architecture, Registers, Target};
 
 type Description = gimli::FrameDescriptionEntry<Reader>;
@@ -27,6 +28,7 @@ pub(crate) struct UnwindTables {
     /// Stands in for the header's search table, which static programs may lack.
     eh_frame_index: OnceLock<RangeMap<usize>>,
     debug_frame: OnceLock<Option<(DebugFrame<Reader>, RangeMap<usize>)>>,
+    go_links: OnceLock<Vec<(FileRange, Link)>>,
     /// Recursion and stepping ask for the same few addresses again and again.
     rows: Mutex<HashMap<FileAddress, Option<Arc<Row>>>>,
 }
@@ -68,6 +70,7 @@ impl UnwindTables {
             header,
             eh_frame_index: OnceLock::new(),
             debug_frame: OnceLock::new(),
+            go_links: OnceLock::new(),
             rows: Mutex::default(),
         }
     }
@@ -79,6 +82,12 @@ impl UnwindTables {
             let row = self.eh_frame_row(address).or_else(|| self.debug_frame_row(module, address));
             lock(&self.rows).entry(address).or_insert(row.map(Arc::new)).clone()
         })
+    }
+
+    /// How the function at `address` is linked to its caller, if it is one that Go links oddly.
+    pub(super) fn go_link(&self, module: &Module, address: FileAddress) -> Option<Link> {
+        let mut links = self.go_links.get_or_init(|| go::links(module)).iter();
+        links.find(|(range, _)| range.contains(&address)).map(|&(_, link)| link)
     }
 
     pub(super) fn eh_frame_description(&self, address: FileAddress) -> Option<Description> {

@@ -55,11 +55,14 @@ pub fn assert_agrees_with(
             frames.iter().take(200).map(|frame| describe(thread.tid, frame)).collect();
         let both =
             || format!("{program:?}\nours:\n{}\ngdb's:\n{}", ours.join("\n"), theirs.join("\n"));
-        // gdb does not know Go's signal trampoline, and finds only nonsense beyond it.
+        // gdb does not know Go's signal trampoline or its changes of stack, and finds only nonsense
+        // beyond them.
         let is_lost = |frame: &Arc<Frame>| {
-            dump.modules()
-                .symbol_at(frame.pc())
-                .is_some_and(|(symbol, _)| symbol.name.starts_with("runtime.sigreturn"))
+            dump.modules().symbol_at(frame.pc()).is_some_and(|(symbol, _)| {
+                ["runtime.sigreturn", "runtime.mcall", "runtime.systemstack", "runtime.morestack"]
+                    .iter()
+                    .any(|name| symbol.name.starts_with(name))
+            })
         };
         let comparable = frames.iter().position(is_lost).unwrap_or(ours.len().max(theirs.len()));
         assert!(comparable >= 2 && comparable <= ours.len().min(theirs.len()), "{}", both());

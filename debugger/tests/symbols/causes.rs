@@ -7,23 +7,26 @@ use crate::support::{Program, open};
 use crate::{build, user_stack};
 
 /// Asserts the kind, a part of the description, and the innermost frame of the user's.
+/// Returns all of the user's frames.
 fn assert_dies(
     program: &Program,
     death: &str,
     kind: CrashKind,
     words: &str,
     (function, marker): (&str, &str),
-) {
+) -> Vec<String> {
     let dump = open(&program.kernel_core(&[death]));
     assert_eq!(dump.crash().kind, kind, "{death}: {}", dump.crash());
     assert!(dump.crash().to_string().contains(words), "{death}: {}", dump.crash());
-    let innermost = &user_stack(&dump)[0];
+    let stack = user_stack(&dump);
+    let innermost = &stack[0];
     let expected = if marker.is_empty() {
         format!("{function}:")
     } else {
         format!("{function}:{}", program.line_of(marker))
     };
     assert!(innermost.starts_with(&expected), "{death}: {innermost} is not {expected}");
+    stack
 }
 
 #[test]
@@ -85,6 +88,24 @@ fn rust_deaths() {
             "SIGSEGV",
             ("crash::recurse", ""),
         );
+    }
+}
+
+#[test]
+fn go_deaths() {
+    let program = build("crash.go", "go build");
+    let charge = "main.(*till).charge";
+    for (death, kind, words, place) in [
+        ("literal", CrashKind::Panic, "panic: too dear", (charge, "the panic")),
+        ("error", CrashKind::Panic, "panic: out of change", (charge, "the error")),
+        ("null", CrashKind::Panic, "nil pointer dereference", ("main.(*till).peek", "the first")),
+        ("unlock", CrashKind::Abort, "unlock of unlocked mutex", (charge, "the fatal error")),
+        ("overflow", CrashKind::StackOverflow, "stack overflow", ("main.recurse", "")),
+    ] {
+        let stack = assert_dies(&program, death, kind, words, place);
+        let callers = [("main.visit", "visit calls"), ("main.main", "main calls")];
+        let callers = callers.map(|(name, marker)| format!("{name}:{}", program.line_of(marker)));
+        assert_eq!(stack[stack.len() - 2..], callers, "{death}");
     }
 }
 
