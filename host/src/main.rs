@@ -28,7 +28,7 @@ extern "C" fn main() -> ! {
     if startup::arguments().eq([c"backspool-replay-worker"]) {
         backspool_replay_engine::main()
     } else {
-        panic!("no record engine")
+        backspool_record_engine::main()
     }
 }
 

@@ -29,6 +29,8 @@ pub struct Tree {
     pub root_pid: u32,
     /// How to record.
     pub settings: Settings,
+    /// A bit for each hash of a device and inode: set once any process has mapped such a file.
+    pub mapped_files: [[AtomicU64; 16]; 16],
 }
 
 /// The options that reach the engine.
@@ -56,8 +58,10 @@ pub const RING_SIZE: u64 = 4 << 20;
 pub struct LogHeader {
     /// Bytes logged so far, always whole frames. The engine stores it with release ordering.
     pub written: AtomicU64,
+    /// The ticks, pc and thread of the last call that could block, where a kill is likely to find it.
+    pub last_wait: [AtomicU64; 3],
     /// Keeps the two sides on separate cache lines.
-    pub padding: [u64; 15],
+    pub padding: [u64; 12],
     /// Bytes that the supervisor has copied out.
     pub drained: AtomicU64,
     /// A shared futex. After a [`Message::Drain`] the supervisor drains, adds one and wakes it.

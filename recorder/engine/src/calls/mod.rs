@@ -1,0 +1,169 @@
+//! The guest's system calls: who performs each, and the event that it leaves.
+
+mod descriptors;
+mod exec;
+mod filter_program;
+mod output;
+mod pass;
+mod paths;
+mod placement;
+mod process;
+mod seccomp;
+
+use alloc::format;
+
+use backspool_runtime::sys::{self, Errno, Result, Sysno};
+use backspool_trace_format::{Address, EventKind, Gpr};
+pub use exec::Strings;
+use linux_raw_sys::general::CLOCK_REALTIME;
+pub use output::forget_writers;
+pub use pass::Call;
+pub use seccomp::Filters;
+
+use crate::image::{Image, Running};
+use crate::plan::{Inspect, Treatment};
+use crate::table;
+use crate::threads::host::RESTART;
+
+impl Inspect for Image {
+    fn read(&self, address: u64, bytes: &mut [u8]) -> bool {
+        Image::read(self, Address(address), bytes).is_ok()
+    }
+
+    unsafe fn query(&self, number: u32, arguments: [u64; 6]) -> i64 {
+        // SAFETY: passed on to the caller.
+        unsafe { sys::raw(number, arguments) }
+    }
+}
+
+impl Running {
+    /// Performs the `syscall` at the pc. If a signal must come first, the pc stays there.
+    pub fn system_call(&mut self) {
+        use Gpr::*;
+        let number = self.machine[Rax] as u32;
+        let arguments = [Rdi, Rsi, Rdx, R10, R8, R9].map(|register| self.machine[register]);
+        self.schedule.charge_for_call();
+        let result = match self.apply_filters(number, &arguments) {
+            Some(result) => result,
+            None => self.dispatch(number, &arguments),
+        };
+        if result == Err(RESTART) {
+            return self.commit_effects();
+        }
+        self.retire_call(number, sys::rax_of(result));
+    }
+
+    fn retire_call(&mut self, number: u32, result: i64) {
+        self.check_memory_if_due();
+        self.commit(EventKind::Syscall { number, result });
+        self.machine.finish_syscall(result);
+    }
+
+    /// Sends the calls that need more than the table says to where that is added.
+    fn dispatch(&mut self, number: u32, arguments: &[u64; 6]) -> Result {
+        use Sysno::*;
+        let Some(name) = Sysno::new(number as usize) else {
+            return self.perform(number, arguments);
+        };
+        match name {
+            clock_gettime => {
+                let now = self.clock.read(arguments[0] as u32)?;
+                self.store_value(Address(arguments[1]), now).map(|()| 0)
+            }
+            gettimeofday if arguments[1] == 0 => {
+                let [seconds, nanoseconds] = self.clock.read(CLOCK_REALTIME)?;
+                self.store_unless_null(Address(arguments[0]), [seconds, nanoseconds / 1000])
+                    .map(|()| 0)
+            }
+            futex => self.futex(arguments),
+            close | dup | dup2 | dup3 | fcntl | ioctl | fstat => {
+                self.call_on_descriptor(name, arguments)
+            }
+            getdents64 => self.list_folder(arguments),
+            open | openat | openat2 | creat => self.open_file(name, arguments),
+            stat | newfstatat | statx | readlink | readlinkat | truncate => {
+                self.call_on_path(name, arguments)
+            }
+            sendfile | copy_file_range | splice | tee => self.transfer(name, arguments),
+            wait4 | waitid => self.wait_for_child(name, arguments),
+            getrlimit | setrlimit | prlimit64 => self.call_on_limit(name, arguments),
+            prctl => self.control_process(arguments),
+            unshare => self.unshare(arguments),
+            _ => self.perform(number, arguments),
+        }
+    }
+
+    /// Does what the table says.
+    fn perform(&mut self, number: u32, arguments: &[u64; 6]) -> Result {
+        let mut call = self.spare_calls.pop().unwrap_or_default();
+        call.clear();
+        let result = match table::describe(number, arguments, &**self, &mut call.plan) {
+            Treatment::Pass => self.pass(number, arguments, &mut call),
+            Treatment::Engine => {
+                // Some of these never return, and would take the storage with them.
+                self.spare_calls.push(call);
+                return self.perform_in_engine(Sysno::from(number), arguments);
+            }
+            Treatment::Decline(errno) => Err(Errno::new(errno as i32)),
+            Treatment::Refuse { errno, feature } => self.refuse(Errno::new(errno as i32), feature),
+        };
+        self.spare_calls.push(call);
+        result
+    }
+
+    fn refuse(&mut self, errno: Errno, feature: &str) -> Result {
+        self.warn(format!(
+            "{feature} cannot be recorded: the program gets {}",
+            errno.name().unwrap_or("an error")
+        ));
+        Err(errno)
+    }
+
+    fn perform_in_engine(&mut self, name: Sysno, arguments: &[u64; 6]) -> Result {
+        use Sysno::*;
+        let [first, second, third, ..] = *arguments;
+        match name {
+            mmap => self.mmap(arguments),
+            munmap => self.munmap(first, second),
+            mprotect => self.mprotect(first, second, third),
+            mremap => self.mremap(arguments),
+            madvise => self.madvise(first, second, third as u32),
+            brk => Ok(self.brk(Address(first))),
+            msync => self.msync(first, second, third),
+            mincore => self.mincore(first, second, Address(third)),
+            mlock | mlock2 | munlock => self.lock_memory(name, first, second, third),
+            // It would pin the code cache and every reserve, and only timing shows that it did not.
+            mlockall => {
+                if matches!(first, 1..=3 | 5..=7) {
+                    Ok(0)
+                } else {
+                    Err(Errno::EINVAL)
+                }
+            }
+            shmat => self.shmat(arguments),
+            shmdt => self.shmdt(Address(first)),
+            clone | clone3 | fork | vfork => self.clone_call(name, arguments),
+            execve | execveat => self.exec(name, arguments),
+            exit => self.exit_thread(first as u8),
+            exit_group => self.exit_process(first as u8),
+            set_tid_address => {
+                self.thread_mut().tid_word = Address(first);
+                Ok(self.thread().tid.into())
+            }
+            set_robust_list | get_robust_list => self.robust_list(name, arguments),
+            sched_yield => self.sched_yield(),
+            arch_prctl => self.arch_prctl(first as u32, second),
+            rt_sigaction => self.rt_sigaction(arguments),
+            rt_sigprocmask => self.rt_sigprocmask(arguments),
+            rt_sigreturn => self.rt_sigreturn(),
+            rt_sigsuspend => self.rt_sigsuspend(arguments),
+            rt_sigpending => self.rt_sigpending(arguments),
+            sigaltstack => self.sigaltstack(arguments),
+            seccomp => self.seccomp(first as u32, second as u32, Address(third)),
+            ptrace => self.ptrace(arguments),
+            close_range => self.close_range(first as u32, second as u32, third),
+            // The second generation of futex calls, which all callers still do without.
+            _ => Err(Errno::ENOSYS),
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The loop that every guest thread runs.
+
+use backspool_runtime::Exit;
+use backspool_trace_format::EventKind;
+
+use crate::cpu;
+use crate::image::Running;
+
+impl Running {
+    pub fn run(&mut self) -> ! {
+        loop {
+            self.deliver_caught_signals();
+            let limit = self.schedule.next_look;
+            let exit = self.machine.run_until(limit);
+            if exit == Exit::Arrived {
+                self.look_around();
+            }
+            self.handle(exit);
+        }
+    }
+
+    pub fn handle(&mut self, exit: Exit) {
+        match exit {
+            Exit::Arrived => {}
+            Exit::Syscall => self.system_call(),
+            Exit::Input(input) => {
+                let values = cpu::read(input, &self.machine);
+                self.commit(EventKind::Input(values));
+                self.machine.finish_input(values);
+            }
+            Exit::Breakpoint => self.note_mark(),
+            Exit::Watch => unreachable!("a recording watches nothing"),
+            Exit::Fault(fault) => {
+                self.commit(EventKind::Fault);
+                self.raise(fault.info(), fault.trap);
+            }
+            Exit::Unsupported(fault) => {
+                self.warn("far jumps and transactional memory cannot be recorded: the program gets SIGILL");
+                self.handle(Exit::Fault(fault));
+            }
+            Exit::Shared => self.step_through_shared_memory(),
+        }
+    }
+}

@@ -1,0 +1,9 @@
+//! What the engine sends to the supervisor.
+
+mod channel;
+mod ending;
+mod journal;
+mod ring;
+
+pub use channel::Channel;
+pub use journal::Journal;
