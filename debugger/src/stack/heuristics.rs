@@ -1,29 +1,34 @@
 //! Unwinding where there are no tables: signal frames, frame pointers and calls that went astray.
 
-use super::{PhysicalFrame, scan};
+use super::{PhysicalFrame, emulation, scan};
 use crate::symbols::Modules;
 use crate::target::{Address, Architecture, Registers, Target};
 
-/// Whether the frame stands at the two instructions that return from a signal handler.
-pub(super) fn is_signal_return(target: &dyn Target, frame: &PhysicalFrame) -> bool {
-    let expected: &[u8] = match frame.registers.architecture() {
+/// The two instructions that return from a signal handler.
+fn signal_return(architecture: Architecture) -> &'static [u8] {
+    match architecture {
         // mov rax, 15; syscall
         Architecture::X86_64 => &[0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05],
         // mov x8, #139; svc #0
         Architecture::Aarch64 => &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4],
-    };
+    }
+}
+
+/// Whether the frame stands at those.
+pub(super) fn is_signal_return(target: &dyn Target, frame: &PhysicalFrame) -> bool {
     let from_file = frame
         .module
         .as_ref()
         .and_then(|loaded| loaded.module()?.bytes_at(loaded.file_address(frame.pc())));
     match from_file {
-        Some(code) => code.starts_with(expected),
-        None => {
-            let mut code = [0; 9];
-            target.read_exact(frame.pc(), &mut code[..expected.len()]).is_ok()
-                && code.starts_with(expected)
-        }
+        Some(code) => code.starts_with(signal_return(target.architecture())),
+        None => is_signal_return_at(target, frame.pc()),
     }
+}
+
+pub(super) fn is_signal_return_at(target: &dyn Target, address: Address) -> bool {
+    let (expected, mut code) = (signal_return(target.architecture()), [0; 9]);
+    target.read_exact(address, &mut code[..expected.len()]).is_ok() && code.starts_with(expected)
 }
 
 /// The registers that the kernel saved in the signal frame at the stack pointer of `trampoline`.
@@ -74,6 +79,9 @@ pub(super) fn guess_caller(
     modules: &Modules,
     frame: &PhysicalFrame,
 ) -> Option<Registers> {
+    if let Some(caller) = emulation::caller(target, frame) {
+        return Some(caller);
+    }
     let registers = &frame.registers;
     let architecture = registers.architecture();
     let stack_pointer = registers.stack_pointer();

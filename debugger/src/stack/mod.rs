@@ -5,6 +5,7 @@
 //! frame gives one for every inlined call at its pc and one for the compiled function. A [`Stack`]
 //! unwinds only as deep as it is asked.
 
+mod emulation;
 mod frame;
 pub(crate) mod go;
 mod heuristics;

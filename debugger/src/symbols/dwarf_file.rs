@@ -12,6 +12,9 @@ use super::{Die, FileAddress, FileRange, Reader, lock};
 
 pub(super) type Dwarf = gimli::Dwarf<Reader>;
 
+/// A type unit, and its share of a package if that is where it is.
+type TypeUnit = (Option<Arc<DwarfFile>>, Arc<UnitData>);
+
 /// The main debug file of a module, its dwz companion, or one split unit's share of a file.
 pub(super) struct DwarfFile {
     pub dwarf: Arc<Dwarf>,
@@ -26,7 +29,7 @@ pub(super) struct DwarfFile {
     unit_ends: Mutex<Vec<usize>>,
     units: Mutex<HashMap<usize, Arc<UnitData>>>,
     type_headers: OnceLock<HashMap<DebugTypeSignature, UnitHeader<Reader>>>,
-    type_units: Mutex<HashMap<DebugTypeSignature, (Option<Arc<DwarfFile>>, Arc<UnitData>)>>,
+    type_units: Mutex<HashMap<DebugTypeSignature, TypeUnit>>,
 }
 
 /// The sections of `elf`, under their ordinary names or those of a split file.

@@ -145,11 +145,14 @@ impl Modules {
 /// `None` is a file that is no program or library.
 type Opened = Option<Result<Arc<Module>, MissingFile>>;
 
+/// A file, where it starts in memory, and whether it is the program.
+type Placement = (Arc<MappedFile>, Address, bool);
+
 /// Finds the modules of one trace or dump, and opens each file once for all moments and sessions.
 pub struct ModuleLoader {
     locator: Arc<Locator>,
     opened: Mutex<HashMap<Arc<MappedFile>, Opened>>,
-    placed: Mutex<HashMap<(Arc<MappedFile>, Address, bool), Arc<LoadedModule>>>,
+    placed: Mutex<HashMap<Placement, Arc<LoadedModule>>>,
 }
 
 impl ModuleLoader {

@@ -46,6 +46,7 @@ impl Module {
     }
 
     /// Where the file was when the program ran.
+    #[expect(clippy::misnamed_getters, reason = "the name is the path as it was recorded")]
     pub fn path(&self) -> &Path {
         &self.file.name
     }

@@ -53,6 +53,8 @@ pub(super) struct SymbolTable {
     strings: Vec<Bytes>,
     /// Sorted by address; at one address, the best name comes last.
     entries: Vec<Entry>,
+    /// Whether it has local symbols too, so that code without one is part of the symbol before.
+    is_full: bool,
 }
 
 struct Entry {
@@ -72,6 +74,7 @@ pub(super) struct RawTable {
     strings: Bytes,
     /// Two bytes for each dynamic symbol. The full table has versions in its names instead.
     versions: Bytes,
+    is_full: bool,
 }
 
 impl RawTable {
@@ -79,7 +82,12 @@ impl RawTable {
         let section = elf.sections.iter().find(|section| section.kind == kind)?;
         let strings = elf.stored(elf.sections.get(section.link as usize)?);
         let versions = elf.section_bytes(".gnu.version").filter(|_| kind == elf::SHT_DYNSYM);
-        Some(Self { symbols: elf.stored(section), strings, versions: versions.unwrap_or_default() })
+        Some(Self {
+            symbols: elf.stored(section),
+            strings,
+            versions: versions.unwrap_or_default(),
+            is_full: kind == elf::SHT_SYMTAB,
+        })
     }
 
     /// The high bit of a version hides it. In a name, the default version comes after `@@`.
@@ -102,7 +110,11 @@ fn whole_records<T: object::Pod>(bytes: &[u8]) -> &[T] {
 impl SymbolTable {
     /// `code` is the file that runs; `tables` may come from its debug files.
     pub fn new(code: &Arc<Elf>, tables: &[RawTable]) -> Self {
-        let mut table = Self { strings: Vec::new(), entries: Vec::new() };
+        let mut table = Self {
+            strings: Vec::new(),
+            entries: Vec::new(),
+            is_full: tables.iter().any(|raw| raw.is_full),
+        };
         for raw in tables {
             table.add(code, raw);
         }
@@ -242,7 +254,9 @@ impl SymbolTable {
                             .all(|each| section.range().contains(each))
                 };
                 entry.address == address
-                    || entry.kind == SymbolKind::Code && sections.iter().any(holds_both)
+                    || self.is_full
+                        && entry.kind == SymbolKind::Code
+                        && sections.iter().any(holds_both)
             })
         };
         sized.or_else(label).map(|entry| self.symbol(entry))

@@ -65,7 +65,9 @@ pub fn assert_agrees_with(
             })
         };
         let comparable = frames.iter().position(is_lost).unwrap_or(ours.len().max(theirs.len()));
-        assert!(comparable >= 2 && comparable <= ours.len().min(theirs.len()), "{}", both());
+        // A thread that has only just been made has one frame.
+        let least = if thread.id == dump.crash().thread { 4 } else { 1 };
+        assert!(comparable >= least && comparable <= ours.len().min(theirs.len()), "{}", both());
         for index in 0..comparable {
             assert!(
                 ours[index] == theirs[index]

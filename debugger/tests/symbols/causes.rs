@@ -4,7 +4,7 @@ use backspool_debugger::dump::CrashKind;
 use backspool_debugger::target::Address;
 
 use crate::support::{Program, open};
-use crate::{build, user_stack};
+use crate::{build, null_stack, user_stack};
 
 /// Asserts the kind, a part of the description, and the innermost frame of the user's.
 /// Returns all of the user's frames.
@@ -59,6 +59,30 @@ fn c_deaths() {
             "then SIGABRT",
             ("on_signal", "in the handler"),
         );
+    }
+}
+
+/// gdb's stack ends two frames into musl, which has no unwind tables.
+#[test]
+fn deaths_under_musl() {
+    for compiler in ["musl-gcc -g -O2 -static", "musl-gcc -g"] {
+        let program = build("crash.c", compiler);
+        let stack = assert_dies(
+            &program,
+            "assert",
+            CrashKind::Assertion,
+            "SIGABRT",
+            ("die", "the assertion"),
+        );
+        assert_eq!(stack[1..4], null_stack(&program)[1..], "{compiler}");
+        let stack = assert_dies(
+            &program,
+            "handler",
+            CrashKind::NullDereference,
+            "0x8",
+            ("on_signal", "in the handler"),
+        );
+        assert_eq!(stack[1..5], null_stack(&program), "{compiler}");
     }
 }
 
