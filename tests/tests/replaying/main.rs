@@ -1,0 +1,10 @@
+//! The replayer: moving through recordings, noticing divergence, and the worker's sandbox.
+
+mod commands;
+mod draft;
+mod history;
+mod sandbox;
+mod searching;
+mod stepping;
+mod support;
+mod tampering;

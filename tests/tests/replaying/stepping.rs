@@ -1,0 +1,152 @@
+//! The state at a position is the same however it was reached.
+
+use backspool_replayer::{Control, Direction, Probes, Replay, Stop};
+use backspool_trace_format::{Address, EventKind, ImageId, Position, ThreadId, Ticks};
+
+use crate::draft::Draft;
+use crate::support::{EVENTFUL, Random, State, breaking_at, read, register, run, seek};
+
+fn step(replay: &mut Replay, direction: Direction, thread: ThreadId) -> Stop {
+    replay.step_instruction(direction, thread, &Control::default()).unwrap()
+}
+
+/// Goes to the very next position, whichever thread that is in.
+fn advance(replay: &mut Replay) {
+    seek(replay, Position { pc: replay.position().pc + 1, ..replay.position() });
+}
+
+/// Runs of consecutive states from one forward pass, around the first events of each kind.
+fn windows() -> Vec<Vec<State>> {
+    let image = Draft::of(&EVENTFUL.trace).images.remove(0);
+    let kinds: [fn(&EventKind) -> bool; 9] = [
+        |kind| matches!(kind, EventKind::Syscall { .. }),
+        |kind| matches!(kind, EventKind::Input(_)),
+        |kind| matches!(kind, EventKind::Fault),
+        |kind| matches!(kind, EventKind::SignalReturn),
+        |kind| matches!(kind, EventKind::Signal(delivery) if delivery.info[0] == 5),
+        |kind| matches!(kind, EventKind::Signal(delivery) if delivery.info[0] == 14),
+        |kind| matches!(kind, EventKind::Switch { exited: false, .. }),
+        |kind| matches!(kind, EventKind::Switch { exited: true, .. }),
+        |kind| matches!(kind, EventKind::Effects),
+    ];
+    let positions = image.positions();
+    let mut centres = kinds.map(|wanted| positions[image.find(|event| wanted(&event.kind))]);
+    centres.sort();
+    let mut replay = EVENTFUL.replay();
+    let window = |centre: Position| {
+        seek(
+            &mut replay,
+            Position { ticks: Ticks(centre.ticks.0.saturating_sub(2)), pc: Address(0) },
+        );
+        let mut states = Vec::new();
+        while replay.position().ticks.0 <= centre.ticks.0 + 2 {
+            states.push(State::of(&replay));
+            advance(&mut replay);
+        }
+        assert!(states.iter().any(|state| state.position == centre));
+        states
+    };
+    centres.map(window).into()
+}
+
+#[test]
+fn a_random_walk_shows_the_states_of_a_forward_run() {
+    let windows = windows();
+    let probes = breaking_at(EVENTFUL.breakpoint("visit"));
+    let (mut replay, mut random) = (EVENTFUL.replay(), Random(1));
+    for _ in 0..200 {
+        let window = &windows[random.below(windows.len() as u64) as usize];
+        let state = &window[random.below(window.len() as u64) as usize];
+        let direction = if state.position < replay.position() {
+            Direction::Backward
+        } else {
+            Direction::Forward
+        };
+        match random.below(3) {
+            0 => seek(&mut replay, state.position),
+            1 => {
+                let stop = replay.run(
+                    direction,
+                    &Probes::default(),
+                    Some(state.position),
+                    &Control::default(),
+                );
+                assert_eq!(stop.unwrap(), Stop::Arrived);
+            }
+            _ => {
+                run(&mut replay, direction, &probes);
+                seek(&mut replay, state.position);
+            }
+        }
+        state.assert_shown_by(&replay);
+    }
+}
+
+#[test]
+fn each_instruction_can_be_undone_and_done_again() {
+    let mut replay = EVENTFUL.replay();
+    for window in windows() {
+        for pair in window.windows(2).rev().filter(|pair| pair[0].running == pair[1].running) {
+            seek(&mut replay, pair[1].position);
+            assert_eq!(step(&mut replay, Direction::Backward, pair[0].running), Stop::Arrived);
+            pair[0].assert_shown_by(&replay);
+            assert_eq!(step(&mut replay, Direction::Forward, pair[0].running), Stop::Arrived);
+            pair[1].assert_shown_by(&replay);
+        }
+    }
+}
+
+#[test]
+fn a_waiting_thread_is_stepped_across_what_the_others_do() {
+    let mut replay = EVENTFUL.replay();
+    run(&mut replay, Direction::Forward, &breaking_at(EVENTFUL.breakpoint("visit")));
+    let (began, waiting) = (replay.position(), replay.threads()[&ThreadId::FIRST].clone());
+    assert_ne!(replay.running_thread(), ThreadId::FIRST);
+
+    assert_eq!(step(&mut replay, Direction::Backward, ThreadId::FIRST), Stop::Arrived);
+    assert_eq!(replay.running_thread(), ThreadId::FIRST);
+    step(&mut replay, Direction::Forward, ThreadId::FIRST);
+    assert!(replay.position() < began);
+    assert_eq!(replay.threads()[&ThreadId::FIRST], waiting);
+
+    step(&mut replay, Direction::Forward, ThreadId::FIRST);
+    assert!(replay.position() > began);
+    step(&mut replay, Direction::Backward, ThreadId::FIRST);
+    assert_eq!(replay.threads()[&ThreadId::FIRST], waiting);
+}
+
+#[test]
+fn both_ends_are_stops() {
+    let mut replay = EVENTFUL.replay();
+    assert_eq!(step(&mut replay, Direction::Backward, ThreadId::FIRST), Stop::Start);
+    assert_eq!(run(&mut replay, Direction::Forward, &Probes::default()), Stop::End);
+    assert_eq!(replay.position(), replay.end());
+    let output: Vec<u8> = replay.take_output().into_iter().flat_map(|piece| piece.bytes).collect();
+    assert_eq!(output, EVENTFUL.stdout.as_bytes());
+    assert_eq!(step(&mut replay, Direction::Forward, ThreadId::FIRST), Stop::End);
+    assert_eq!(run(&mut replay, Direction::Backward, &Probes::default()), Stop::Start);
+    assert_eq!(replay.position(), replay.start());
+}
+
+#[test]
+fn a_forked_image_goes_on_from_its_parents_memory() {
+    let mut child = Replay::open(EVENTFUL.trace.clone(), ImageId(2)).unwrap();
+    assert_eq!(read(&child, EVENTFUL.symbol("traps")), 1u64.to_le_bytes());
+    step(&mut child, Direction::Forward, ThreadId::FIRST);
+    assert_eq!(register(&child, backspool_trace_format::Gpr::Rax), 0);
+    assert_eq!(run(&mut child, Direction::Forward, &Probes::default()), Stop::End);
+    assert_eq!(run(&mut child, Direction::Backward, &Probes::default()), Stop::Start);
+    assert!(child.position() > EVENTFUL.replay().start());
+}
+
+#[test]
+fn reading_stops_at_the_first_unmapped_byte() {
+    let replay = EVENTFUL.replay();
+    let mappings = replay.mappings();
+    let before_gap =
+        mappings.windows(2).find(|pair| pair[0].span.end() < pair[1].span.start).unwrap()[0];
+    let mut bytes = [0; 100];
+    assert_eq!(replay.read_memory(before_gap.span.end() - 10, &mut bytes).unwrap(), 10);
+    assert_eq!(replay.read_memory(Address(0), &mut bytes).unwrap(), 0);
+    assert_eq!(replay.read_memory(Address(u64::MAX - 5), &mut bytes).unwrap(), 0);
+}
