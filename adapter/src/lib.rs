@@ -1,1 +1,5 @@
 //! The protocols that editors and gdb speak.
+
+#![forbid(unsafe_code)]
+
+pub mod dap;

@@ -11,22 +11,22 @@ from typing import Any
 from jsonschema import Draft4Validator
 
 
-def definition_name(message: dict[str, Any]) -> str:
-    """The definition that a message must match. An extension matches the general one."""
+def definition_name(message: dict[str, Any], definitions: dict[str, Any]) -> str:
+    """The definition that a message must match. One that the schema lacks matches its kind's."""
     kind: str = message["type"].capitalize()
     name: str = message.get("event") or message["command"]
     if kind == "Response" and not message["success"]:
         return "ErrorResponse"
-    if name.startswith("__") or name == "compileUnits":
-        return kind
-    return name[0].upper() + name[1:] + kind
+    specific = name[0].upper() + name[1:] + kind
+    return specific if specific in definitions else kind
 
 
 def main(schema_path: str, messages_path: str) -> int:
     definitions: dict[str, Any] = json.loads(Path(schema_path).read_bytes())["definitions"]
     faults = 0
     for message in json.loads(Path(messages_path).read_bytes()):
-        schema = {"definitions": definitions, "$ref": f"#/definitions/{definition_name(message)}"}
+        name = definition_name(message, definitions)
+        schema = {"definitions": definitions, "$ref": f"#/definitions/{name}"}
         for error in Draft4Validator(schema).iter_errors(message):
             print(f"{error.json_path}: {error.message} in {json.dumps(message)[:500]}")
             faults += 1

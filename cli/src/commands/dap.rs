@@ -1,8 +1,56 @@
 //! `backspool dap`.
 
+use std::collections::HashSet;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::time::Duration;
+
+use backspool_adapter::dap::{Library, serve};
+use backspool_debugger::session::Control;
+use backspool_trace_format::file::{Status, Trace};
+
+use super::catalogue;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Speak the Debug Adapter Protocol on stdin and stdout, for an editor
 #[derive(clap::Args)]
 pub struct Arguments {}
 
-pub fn run(_: Arguments) -> anyhow::Result<std::process::ExitCode> {
-    anyhow::bail!("`dap` is not built yet")
+/// The traces on this machine.
+pub struct Catalogue;
+
+impl Library for Catalogue {
+    fn find(&self, name: &Path) -> io::Result<PathBuf> {
+        catalogue::resolve(name.to_owned())
+    }
+
+    fn next_failure(&self, control: &Control) -> io::Result<Option<PathBuf>> {
+        let mut seen: HashSet<PathBuf> = catalogue::traces()?.into_iter().collect();
+        while !control.is_cancelled() {
+            for path in catalogue::traces()? {
+                // A trace has no outcome until it is finished.
+                let outcome = || Trace::open(&path).ok()?.outcome();
+                match (!seen.contains(&path)).then(outcome).flatten().map(|it| it.status) {
+                    Some(Status::Exited(0)) => drop(seen.insert(path)),
+                    Some(_) => return Ok(Some(path)),
+                    None => {}
+                }
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        Ok(None)
+    }
+}
+
+pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
+    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
+    let served =
+        runtime.block_on(serve(tokio::io::stdin(), tokio::io::stdout(), Arc::new(Catalogue)));
+    // A read of stdin cannot be interrupted, and the client need not close it.
+    runtime.shutdown_background();
+    served?;
+    Ok(ExitCode::SUCCESS)
 }

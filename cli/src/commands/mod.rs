@@ -34,6 +34,7 @@ commands! {
     Verify => verify,
     Info => info,
     Report => report,
+    Ask => ask,
     Pack => pack,
     Dap => dap,
     Gdbserver => gdbserver,

@@ -1,5 +1,6 @@
 //! Measures what backspool costs. Run it with `cargo run --release -p backspool-tests --bin bench`.
 
+mod dap;
 mod measure;
 mod record;
 mod table;
@@ -21,11 +22,14 @@ struct Arguments {
 enum Subject {
     /// Recording and replay time over native, trace size and peak memory.
     Record(record::Options),
+    /// How long an editor waits after a stop, and for a page of a large container.
+    Dap,
 }
 
 fn main() {
     let Arguments { runs, subject } = Arguments::parse();
     match subject {
         Subject::Record(options) => record::run(&options, runs),
+        Subject::Dap => dap::run(runs),
     }
 }

@@ -1,0 +1,64 @@
+//! What Rust's test harness printed about the tests that failed.
+
+use backspool_trace_format::{Note, NoteKind, OutputStream, Sequence};
+
+/// The first test that the harness reported as failed.
+#[derive(Debug, PartialEq)]
+pub(super) struct FailedTest {
+    pub name: String,
+    /// When `test NAME ... ` was printed. With one test thread, that is before the test runs.
+    pub announced: Option<Sequence>,
+    /// When `FAILED` was printed.
+    pub reported: Option<Sequence>,
+    /// The kernel's id of its thread, which panic messages give since Rust 1.91.
+    pub tid: Option<u32>,
+}
+
+/// One stream's text, with the moment at which each piece of it was written.
+#[derive(Default)]
+struct Transcript {
+    text: String,
+    pieces: Vec<(usize, Sequence)>,
+}
+
+impl Transcript {
+    fn of(notes: &[Note], wanted: OutputStream) -> Self {
+        let mut transcript = Self::default();
+        for note in notes {
+            if let NoteKind::Output { stream, text, .. } = &note.kind
+                && *stream == wanted
+            {
+                transcript.pieces.push((transcript.text.len(), note.sequence));
+                transcript.text.push_str(&String::from_utf8_lossy(text));
+            }
+        }
+        transcript
+    }
+
+    fn moment_of(&self, offset: usize) -> Sequence {
+        self.pieces[self.pieces.partition_point(|piece| piece.0 <= offset) - 1].1
+    }
+}
+
+pub(super) fn first_failed_test(notes: &[Note]) -> Option<FailedTest> {
+    let stdout = Transcript::of(notes, OutputStream::Stdout);
+    let stderr = Transcript::of(notes, OutputStream::Stderr);
+    let (_, summary) = stdout.text.rsplit_once("\nfailures:\n")?;
+    let names = summary.lines().map_while(|line| line.strip_prefix("    "));
+    let failed = names.map(|name| {
+        let announced = stdout.text.find(&format!("test {name} ... "));
+        let reported = announced.and_then(|from| Some(from + stdout.text[from..].find("FAILED")?));
+        let tid = [&stdout, &stderr].into_iter().find_map(|transcript| {
+            let (_, rest) = transcript.text.split_once(&format!("thread '{name}' ("))?;
+            rest.split_once(')')?.0.parse().ok()
+        });
+        FailedTest {
+            name: name.to_owned(),
+            announced: announced.map(|offset| stdout.moment_of(offset)),
+            reported: reported.map(|offset| stdout.moment_of(offset)),
+            tid,
+        }
+    });
+    // A `#[should_panic]` test is announced in other words, and so comes after the plain ones.
+    failed.min_by_key(|test| (test.reported.is_none(), test.reported))
+}

@@ -1,0 +1,239 @@
+//! Where a value came from.
+//!
+//! The trail follows the value's first byte back through copies. In memory, a watchpoint finds the
+//! last write. Registers cannot be watched, so the thread's last stretch is stepped through again.
+//! The trail ends at whatever did not merely copy: arithmetic, a constant, or the kernel.
+
+use backspool_replayer::Direction::{Backward, Forward};
+use backspool_replayer::Stop as ReplayStop;
+use backspool_trace_format::{Position, Ticks};
+use iced_x86::{
+    Decoder, DecoderOptions, Instruction, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register,
+};
+
+use super::Moment;
+use super::writes::writes_to;
+use crate::session::{Result, Timeline};
+use crate::target::{Address, Span, Target, ThreadId};
+
+/// A trail is given up after so many copies.
+const MOST_COPIES: usize = 200;
+/// A register's trail is given up after so many instructions that leave it alone.
+const MOST_STEPS: usize = 20_000;
+
+/// Where the byte is.
+#[derive(Clone, Copy)]
+enum Holder {
+    Memory(Address),
+    /// At this offset in a whole register.
+    Register(Register, u64),
+}
+
+/// Instructions that put their last operand's bytes, in order, at the start of their first.
+fn is_copy(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let is_move = matches!(
+        instruction.mnemonic(),
+        Mov | Movzx
+            | Movsx
+            | Movsxd
+            | Movd
+            | Movq
+            | Movss
+            | Movsd
+            | Movsb
+            | Movsw
+            | Movsq
+            | Movaps
+            | Movups
+            | Movapd
+            | Movupd
+            | Movdqa
+            | Movdqu
+            | Movnti
+            | Movntdq
+            | Vmovd
+            | Vmovq
+            | Vmovss
+            | Vmovsd
+            | Vmovaps
+            | Vmovups
+            | Vmovapd
+            | Vmovupd
+            | Vmovdqa
+            | Vmovdqu
+            | Vmovntdq
+            | Vmovdqa64
+            | Vmovdqu64
+            | Vmovdqu8
+            | Cmova
+            | Cmovae
+            | Cmovb
+            | Cmovbe
+            | Cmove
+            | Cmovne
+            | Cmovg
+            | Cmovge
+            | Cmovl
+            | Cmovle
+            | Cmovs
+            | Cmovns
+    );
+    is_move && instruction.op_count() == 2
+}
+
+/// Bytes into its whole register at which `register` starts.
+fn start_of(register: Register) -> u64 {
+    matches!(register, Register::AH | Register::BH | Register::CH | Register::DH).into()
+}
+
+impl Timeline {
+    pub(super) fn origin(&mut self, span: Span) -> Result<Vec<Moment>> {
+        let (mut moments, mut thread) = (Vec::new(), self.running_thread());
+        let mut holder = Holder::Memory(span.start);
+        for _ in 0..MOST_COPIES {
+            let is_external = match holder {
+                Holder::Memory(address) => {
+                    let probes = writes_to(Span::new(address, 1));
+                    let stop =
+                        self.drive(|replay, control| replay.run(Backward, &probes, None, control))?;
+                    let access = if let ReplayStop::Hit(hit) = stop {
+                        hit.accesses.into_iter().next()
+                    } else {
+                        None
+                    };
+                    let Some(access) = access else {
+                        let text = format!("{address} has held it since it was mapped");
+                        moments.push(self.bare_moment(self.position(), thread, text));
+                        break;
+                    };
+                    thread = access.thread;
+                    access.external
+                }
+                Holder::Register(register, _) if self.back_to_write_of(register, thread)? => false,
+                Holder::Register(..) => {
+                    let text = "the trail is lost in a register".to_owned();
+                    moments.push(self.bare_moment(self.position(), thread, text));
+                    break;
+                }
+            };
+            let instruction = self.next_instruction(thread)?;
+            let source = self.source_of(&instruction, holder, thread).filter(|_| !is_external);
+            let code =
+                self.view().instruction_at(Address(instruction.ip())).text.unwrap_or_default();
+            let text = match source {
+                _ if is_external || instruction.mnemonic() == Mnemonic::Syscall => {
+                    "given by the kernel or another process".to_owned()
+                }
+                Some(_) => format!("copied by `{code}`"),
+                None if is_copy(&instruction) => format!("set by `{code}`"),
+                None => format!("computed by `{code}`"),
+            };
+            // A callee that saves and restores a register is no part of the story.
+            if source.is_none() || !instruction.is_stack_instruction() {
+                moments.push(self.moment(self.position(), thread, text));
+            }
+            let Some(source) = source else { break };
+            holder = source;
+        }
+        moments.reverse();
+        Ok(moments)
+    }
+
+    fn next_instruction(&self, thread: ThreadId) -> Result<Instruction> {
+        let (pc, mut bytes) = (self.target.registers(thread)?.pc(), [0; 15]);
+        let count = self.target.read(pc, &mut bytes);
+        Ok(Decoder::with_ip(64, &bytes[..count], pc.0, DecoderOptions::NONE).decode())
+    }
+
+    fn register_value(&self, register: Register, thread: ThreadId) -> Option<u64> {
+        let registers = self.replay().threads().get(&thread)?;
+        match register {
+            Register::FS => Some(registers.fs_base),
+            Register::GS => Some(registers.gs_base),
+            _ if register.is_segment_register() => Some(0),
+            _ => registers.general.get(register.number()).copied().filter(|_| register.is_gpr64()),
+        }
+    }
+
+    /// Where the instruction that the thread is about to run takes the byte from, if it copies it.
+    fn source_of(
+        &self,
+        instruction: &Instruction,
+        holder: Holder,
+        thread: ThreadId,
+    ) -> Option<Holder> {
+        let value = |register| self.register_value(register, thread);
+        let address =
+            |operand| instruction.virtual_address(operand, 0, |register, _, _| value(register));
+        let offset_in = |operand| match (instruction.op_kind(operand), holder) {
+            (OpKind::Register, Holder::Register(whole, offset)) => {
+                let register = instruction.op_register(operand);
+                offset.checked_sub(start_of(register)).filter(|_| register.full_register() == whole)
+            }
+            (_, Holder::Memory(byte)) => Some(byte.0.wrapping_sub(address(operand)?)),
+            _ => None,
+        };
+        let inside = |operand, offset: u64| {
+            if instruction.op_kind(operand) == OpKind::Register {
+                let register = instruction.op_register(operand);
+                let holder =
+                    Holder::Register(register.full_register(), start_of(register) + offset);
+                return (offset < register.size() as u64).then_some(holder);
+            }
+            let is_inside =
+                instruction.has_rep_prefix() || offset < instruction.memory_size().size() as u64;
+            Some(Holder::Memory(Address(address(operand)?.wrapping_add(offset))))
+                .filter(|_| is_inside)
+        };
+        let stack = Address(value(Register::RSP)?);
+        match (instruction.mnemonic(), holder) {
+            (Mnemonic::Push, Holder::Memory(byte)) => inside(0, byte.0.wrapping_sub((stack - 8).0)),
+            (Mnemonic::Pop, _) => Some(Holder::Memory(stack + offset_in(0)?)),
+            (Mnemonic::Xchg, _) => {
+                [0, 1].into_iter().find_map(|operand| inside(1 - operand, offset_in(operand)?))
+            }
+            _ if is_copy(instruction) => inside(1, offset_in(0)?),
+            _ => None,
+        }
+    }
+
+    /// Goes back to just before the last instruction of `thread` that wrote `register`, if that is near.
+    fn back_to_write_of(&mut self, register: Register, thread: ThreadId) -> Result<bool> {
+        let birth = self.history().thread(thread).map_or(Position::default(), |life| life.start);
+        let birth = birth.max(self.replay().start());
+        let (mut end, mut window, mut steps) = (self.position(), 1, 0);
+        let mut factory = InstructionInfoFactory::new();
+        while end > birth && steps < MOST_STEPS {
+            let ticks = Ticks(end.ticks.0.saturating_sub(window));
+            self.seek(Position { ticks, pc: Address(0) }.max(birth))?;
+            let (start, mut after_write) = (self.position(), None);
+            while self.position() < end && steps < MOST_STEPS {
+                let instruction = self.next_instruction(thread).unwrap_or_default();
+                let before = self.register_value(register, thread);
+                let stop = self
+                    .drive(|replay, control| replay.step_instruction(Forward, thread, control))?;
+                if stop != ReplayStop::Arrived {
+                    break;
+                }
+                let is_changed = before != self.register_value(register, thread);
+                let is_written = factory.info(&instruction).used_registers().iter().any(|used| {
+                    used.register().full_register() == register
+                        && matches!(used.access(), OpAccess::Write | OpAccess::ReadWrite)
+                });
+                if is_changed || is_written && instruction.mnemonic() != Mnemonic::Vzeroupper {
+                    after_write = Some(self.position());
+                }
+                steps += 1;
+            }
+            if let Some(position) = after_write.filter(|_| steps < MOST_STEPS) {
+                self.seek(position)?;
+                self.drive(|replay, control| replay.step_instruction(Backward, thread, control))?;
+                return Ok(true);
+            }
+            (end, window) = (start, window.saturating_mul(2));
+        }
+        Ok(false)
+    }
+}
