@@ -50,7 +50,7 @@ fn build_backspool() -> PathBuf {
     folder.join("backspool")
 }
 
-fn succeed(command: &mut Command) {
+pub(crate) fn succeed(command: &mut Command) {
     let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     assert!(output.status.success(), "{command:?}\n{}", String::from_utf8_lossy(&output.stderr));
 }
@@ -83,6 +83,16 @@ pub fn compile_with(compiler: &str, source: &Path, flags: &[&str]) -> PathBuf {
     let name = source.file_stem().expect("a source has a name");
     cached(&hasher, name.as_ref(), |output| {
         succeed(Command::new(compiler).arg(source).args(flags).arg("-o").arg(output));
+    })
+}
+
+/// Builds a `.go` file, cached as [`compile_with`] does.
+pub(crate) fn compile_go(source: &Path, flags: &[&str]) -> PathBuf {
+    let mut hasher = DefaultHasher::new();
+    (source, flags).hash(&mut hasher);
+    hash_with_includes(source, &mut hasher);
+    cached(&hasher, source.file_stem().expect("a source has a name").as_ref(), |output| {
+        succeed(Command::new("go").args(["build", "-o"]).arg(output).args(flags).arg(source));
     })
 }
 

@@ -15,6 +15,7 @@
 
 mod build;
 pub mod dap;
+pub mod flaky;
 mod run;
 mod scratch;
 

@@ -1,6 +1,7 @@
 //! Measures what backspool costs. Run it with `cargo run --release -p backspool-tests --bin bench`.
 
 mod dap;
+mod hunt;
 mod measure;
 mod record;
 mod table;
@@ -24,6 +25,8 @@ enum Subject {
     Record(record::Options),
     /// How long an editor waits after a stop, and for a page of a large container.
     Dap,
+    /// How soon `hunt` catches the flaky programs, and whether `explain` names their faults.
+    Hunt(hunt::Options),
 }
 
 fn main() {
@@ -31,5 +34,6 @@ fn main() {
     match subject {
         Subject::Record(options) => record::run(&options, runs),
         Subject::Dap => dap::run(runs),
+        Subject::Hunt(options) => hunt::run(&options, runs),
     }
 }
