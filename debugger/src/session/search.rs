@@ -92,7 +92,10 @@ impl Timeline {
             if audience.is_user() {
                 self.announce_output();
             }
-            let (hit, edge) = match stop? {
+            let stop = stop?;
+            // A limit need not be a position that the program ever had.
+            let is_at_limit = stop == ReplayStop::Arrived && nearest == limit;
+            let (hit, edge) = match stop {
                 ReplayStop::Hit(hit) => (hit, None),
                 ReplayStop::Start => (Default::default(), Some(Reason::Start)),
                 ReplayStop::End => (Default::default(), Some(Reason::End)),
@@ -107,6 +110,9 @@ impl Timeline {
             // What a worker says is not trusted.
             if !indexes.is_empty() && indexes.iter().all(|&index| index < sites.len()) {
                 return Ok(Found::Sites(indexes));
+            }
+            if is_at_limit {
+                return Ok(Found::Limit);
             }
             if let Some(reason) = edge {
                 return Ok(Found::Stop(Stop::new(self.running_thread(), reason)));

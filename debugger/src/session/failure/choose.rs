@@ -36,10 +36,10 @@ const PASSED_ON: [&str; 7] = [
 
 /// What only a replay can tell.
 pub(in crate::session) trait Witness {
-    /// The message of the panic at `mark`. A panic that is resumed has none.
+    /// The message of the panic at `mark`.
     fn panic_message(&mut self, mark: &Note) -> Option<String>;
-    /// The functions on the stack of the thread that ended the image.
-    fn final_stack(&mut self) -> Vec<String>;
+    /// Whether the name of a function on the stack at `note` has any of these parts.
+    fn stack_has(&mut self, note: &Note, parts: &[&str]) -> bool;
 }
 
 /// The note of the failure: a mark, or the ending itself if a signal is to blame.
@@ -50,7 +50,7 @@ pub(in crate::session) fn choose<'a>(
     let (last, ending) = history.ending()?;
     let culprit = match ending {
         Ending::Signalled(signal) if ABORT_SIGNALS.contains(&signal.number) => {
-            cause_of_abort(history, last.thread, witness).unwrap_or(last)
+            cause_of_abort(history, last, witness).unwrap_or(last)
         }
         Ending::Signalled(_) => last,
         Ending::Exited(0) | Ending::Executed(_) | Ending::ExecutedUnrecorded => return None,
@@ -82,14 +82,17 @@ fn ended_its_thread(history: &History, panic: &Note) -> bool {
 
 fn cause_of_abort<'a>(
     history: &'a History,
-    thread: ThreadId,
+    last: &Note,
     witness: &mut dyn Witness,
 ) -> Option<&'a Note> {
-    let (note, mark) =
-        history.marks().rfind(|(note, mark)| note.thread == thread && *mark != Mark::Abort)?;
-    let mut stack_has = |parts: &[&str]| {
-        witness.final_stack().iter().any(|name| parts.iter().any(|part| name.contains(part)))
-    };
+    // The handler of `std::terminate` throws the exception again, to print its message.
+    let (note, mark) = history.marks().rfind(|(note, mark)| {
+        note.thread == last.thread
+            && *mark != Mark::Abort
+            && !(*mark == Mark::Throw
+                && witness.stack_has(note, &["std::terminate", "std::__terminate"]))
+    })?;
+    let mut stack_has = |parts: &[&str]| witness.stack_has(last, parts);
     let said = |words: &str| {
         history.notes().iter().skip_while(|other| other.sequence <= note.sequence).any(|other| {
             matches!(&other.kind, NoteKind::Output { text, .. }
@@ -153,12 +156,13 @@ fn first_cause<'a>(
         if last_words.is_none() && caught_here.is_none() {
             break;
         }
+        let is_resumed = witness.stack_has(note, &["resume_unwind"]);
         let cause = match witness.panic_message(note) {
-            None => caught_here.or(last_words),
+            _ if is_resumed => caught_here.or(last_words),
             Some(text) if PASSED_ON.iter().any(|part| text.contains(part)) => {
                 last_words.or(caught_here.filter(|_| text.contains(PASSED_ON[0])))
             }
-            Some(_) => None,
+            _ => None,
         };
         let Some(cause) = cause else { break };
         note = cause;

@@ -1,6 +1,7 @@
 //! What went wrong, and when.
 
 mod choose;
+mod rethrow;
 mod test_output;
 
 use std::fmt;
@@ -10,11 +11,12 @@ use backspool_trace_format::{Ending, Mark, Note, NoteKind, Position, ThreadId};
 use super::{Result, Timeline, View};
 use crate::dump::{Crash, CrashKind, Signal};
 use crate::target::Address;
+use crate::values;
 
 /// The most bytes of an assertion's text that are shown.
 const ASSERTION_LIMIT: usize = 4096;
 /// An abort is no further than this from its cause.
-const FINAL_STACK_DEPTH: usize = 64;
+const WITNESS_DEPTH: usize = 64;
 
 /// The moment at which a process failed.
 #[derive(Clone, Debug)]
@@ -107,6 +109,11 @@ impl Exception {
         Some(Self { kind, type_name: None, message, signal, is_failure: true })
     }
 
+    fn name_as(&mut self, thrown: Option<values::Exception>) {
+        (self.type_name, self.message) =
+            thrown.map(|it| (Some(it.type_name), it.what)).unwrap_or_default();
+    }
+
     /// A short name, such as `panic`, `std::logic_error` or `SIGSEGV`.
     pub fn name(&self) -> String {
         match self.kind {
@@ -143,10 +150,7 @@ impl View<'_> {
                 exception.message = self.inspector().panic_message(&registers)
             }
             NoteKind::Mark(Mark::Throw) => {
-                if let Some(thrown) = self.inspector().thrown_exception(&registers) {
-                    (exception.type_name, exception.message) =
-                        (Some(thrown.type_name), thrown.what);
-                }
+                exception.name_as(self.inspector().thrown_exception(&registers));
             }
             NoteKind::Mark(Mark::Assertion) => {
                 let argument = registers.get(self.target.architecture().argument_registers()[0]);
@@ -175,15 +179,15 @@ impl choose::Witness for Timeline {
         self.view().exception(mark)?.message
     }
 
-    fn final_stack(&mut self) -> Vec<String> {
-        let mut names = || {
-            self.seek(self.target.replay.end()).ok()?;
-            let view = self.view();
-            let mut stack = view.focused_stack(self.running_thread(), None).ok()?;
-            let frames = (0..FINAL_STACK_DEPTH).map_while(|index| stack.frame(view, index));
-            Some(frames.map(|frame| frame.name()).collect())
-        };
-        names().unwrap_or_default()
+    fn stack_has(&mut self, note: &Note, parts: &[&str]) -> bool {
+        let stack =
+            self.seek(note.position).and_then(|()| self.view().focused_stack(note.thread, None));
+        stack.is_ok_and(|mut stack| {
+            let frames = (0..WITNESS_DEPTH).map_while(|index| stack.frame(self.view(), index));
+            frames
+                .map(|frame| frame.name())
+                .any(|name| parts.iter().any(|part| name.contains(part)))
+        })
     }
 }
 
@@ -203,6 +207,11 @@ impl Timeline {
     /// Reads the exception that `note` tells of, where the timeline stands.
     pub(super) fn exception_of(&mut self, note: &Note) -> Option<Exception> {
         let mut exception = self.view().exception(note)?;
+        if exception.kind == ExceptionKind::Throw && exception.type_name.is_none() {
+            let thrown = self.rethrown(note.thread);
+            self.return_to(note.position).ok()?;
+            exception.name_as(thrown);
+        }
         if self.failure_note.as_ref().is_some_and(|failure| failure.as_ref() == Some(note)) {
             exception.is_failure = true;
             let position = Some(note.position);

@@ -1,0 +1,160 @@
+//! Breakpoints of every kind, forwards and backwards.
+
+use backspool_tests::dap::Editor;
+use serde_json::{Value, json};
+
+use crate::{Recorded, UNOPTIMISED};
+
+/// The value of `expression` at every stop up to the end, which must be the same going back.
+#[track_caller]
+fn hits(editor: &mut Editor, expression: &str) -> Vec<String> {
+    let [forwards, mut backwards] = ["continue", "reverseContinue"].map(|motion| {
+        let mut seen = Vec::new();
+        while editor.go(motion).ends_with("breakpoint") {
+            seen.push((editor.position(), editor.evaluate(expression)));
+        }
+        seen
+    });
+    backwards.reverse();
+    assert_eq!(forwards, backwards);
+    forwards.into_iter().map(|(_, value)| value).collect()
+}
+
+#[test]
+fn conditions_and_hit_conditions_choose_among_the_hits() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open("entry");
+    let cases: [(Value, &[&str]); 6] = [
+        (json!({}), &["0", "10", "20", "30", "40"]),
+        (json!({"condition": "amount > 10 && total < 60"}), &["20", "30"]),
+        (json!({"hitCondition": "2"}), &["10"]),
+        (json!({"hitCondition": ">= 4"}), &["30", "40"]),
+        (json!({"hitCondition": "%2"}), &["10", "30"]),
+        (json!({"condition": "amount > 10", "hitCondition": "== 2"}), &["30"]),
+    ];
+    for (mut breakpoint, expected) in cases {
+        breakpoint["line"] = recorded.source.line("add").into();
+        editor.set_breakpoints(&recorded.source, json!([breakpoint]));
+        assert_eq!(hits(&mut editor, "amount"), expected, "{breakpoint}");
+    }
+}
+
+#[test]
+fn a_breakpoint_that_cannot_work_says_why() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open("entry");
+    let line = recorded.source.line("add");
+    let breakpoints = json!([
+        {"line": 9999},
+        {"line": line, "condition": "amount >"},
+        {"line": line, "hitCondition": "often"},
+        {"line": line, "logMessage": "{amount"},
+    ]);
+    for reply in editor.set_breakpoints(&recorded.source, breakpoints) {
+        assert_eq!(reply["verified"], false, "{reply}");
+        assert!(reply["message"].is_string() && reply["line"].is_u64(), "{reply}");
+    }
+}
+
+#[test]
+fn a_logpoint_prints_and_does_not_stop() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open("entry");
+    let message = "{{n}} is {n}, then {n - 1}";
+    let logpoint =
+        json!({"line": recorded.source.line("factorial_recurse"), "logMessage": message});
+    editor.set_breakpoints(&recorded.source, json!([logpoint]));
+    editor.take_output("console");
+    assert_ne!(editor.go("continue"), "breakpoint");
+    let expected = "{n} is 4, then 3\n{n} is 3, then 2\n{n} is 2, then 1\n";
+    assert_eq!(editor.take_output("console"), expected);
+    assert_eq!(editor.take_output("stdout"), "product 24 total 100\n");
+}
+
+#[test]
+fn function_breakpoints_bind_in_libraries_that_load_later() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open("entry");
+    let names = json!({"breakpoints": [{"name": "factorial"}]});
+    let id = editor.ask("setFunctionBreakpoints", names)["breakpoints"][0]["id"].clone();
+    assert_eq!(hits(&mut editor, "n"), ["4", "3", "2", "1"]);
+    assert_eq!(editor.go("continue"), "function breakpoint");
+    assert_eq!(editor.stop["hitBreakpointIds"], json!([id]));
+
+    let mut editor = recorded.open("entry");
+    editor.ask("setFunctionBreakpoints", json!({"breakpoints": [{"name": "qsort"}]}));
+    assert_eq!(editor.go("continue"), "function breakpoint");
+    assert_eq!(editor.label(), "sort");
+}
+
+#[test]
+fn an_instruction_breakpoint_needs_the_start_of_an_instruction() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open_on("add");
+    let pc = editor.frame()["instructionPointerReference"].clone();
+    let breakpoints = json!([
+        {"instructionReference": pc, "condition": "amount >= 30"},
+        {"instructionReference": pc, "offset": 1},
+    ]);
+    let replies = editor.ask("setInstructionBreakpoints", json!({"breakpoints": breakpoints}));
+    assert_eq!(replies["breakpoints"][0]["instructionReference"], pc);
+    assert_eq!(replies["breakpoints"][1]["verified"], false);
+    assert_eq!(hits(&mut editor, "amount"), ["30", "40"]);
+}
+
+fn watch(editor: &mut Editor, expression: &str, mut breakpoint: Value) {
+    let frame = editor.frame();
+    let info =
+        editor.ask("dataBreakpointInfo", json!({"name": expression, "frameId": frame["id"]}));
+    assert_eq!(info["canPersist"], true);
+    breakpoint["dataId"] = info["dataId"].clone();
+    let replies = editor.ask("setDataBreakpoints", json!({"breakpoints": [breakpoint]}));
+    assert_eq!(replies["breakpoints"][0]["verified"], true);
+}
+
+#[test]
+fn going_back_a_data_breakpoint_stops_before_the_write() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open_on("print");
+    watch(&mut editor, "total", json!({}));
+    for (old, new) in [(60, 100), (30, 60)] {
+        assert_eq!(editor.go("reverseContinue"), "data breakpoint");
+        assert_eq!((editor.label(), editor.evaluate("total")), ("add".into(), old.to_string()));
+        let description = editor.stop["description"].as_str().unwrap();
+        assert!(description.contains(&format!("from {old} to {new}")), "{description}");
+    }
+    watch(&mut editor, "total", json!({"condition": "total == 10"}));
+    assert_eq!(editor.go("reverseContinue"), "data breakpoint");
+    assert_eq!(editor.evaluate("amount"), "10");
+
+    watch(&mut editor, "inbox", json!({"accessType": "write"}));
+    assert_eq!(editor.go("continue"), "data breakpoint");
+    assert_eq!(editor.label(), "read");
+}
+
+#[test]
+fn exception_filters_stop_at_throws_and_signals() {
+    let recorded = Recorded::new("endings.cpp", UNOPTIMISED, &["uncaught"]);
+    let mut editor = recorded.open("failure");
+    editor.ask("setExceptionBreakpoints", json!({"filters": ["throw"]}));
+    assert_eq!(editor.go("reverseContinue"), "exception");
+    assert_eq!(editor.label(), "throw");
+
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open("entry");
+    for (condition, stops) in [("SIGINT", false), ("SIGINT, SIGUSR1", true)] {
+        editor.go("reverseContinue");
+        let options = json!([{"filterId": "signal", "condition": condition}]);
+        editor.ask("setExceptionBreakpoints", json!({"filters": [], "filterOptions": options}));
+        assert_eq!(editor.go("continue") == "exception", stops);
+    }
+    assert_eq!(editor.label(), "raise");
+}
+
+#[test]
+fn a_breakpoint_binds_in_every_inlined_instance() {
+    let recorded = Recorded::new("optimised.c", &["-g", "-O2"], &[]);
+    let mut editor = recorded.open("entry");
+    editor.break_at(&recorded.source, &["note_second"]);
+    assert_eq!(hits(&mut editor, "sink"), ["1", "6"]);
+}

@@ -1,0 +1,44 @@
+// Ends in the way that its argument names, after an exception that is caught.
+#include <cassert>
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+
+static void fail_deep(int depth) {
+    if (depth == 0)
+        throw std::runtime_error("out of depth"); // @throw
+    fail_deep(depth - 1); // @descend
+}
+
+static int survive() {
+    int outcome = 0;
+    try {
+        fail_deep(3); // @try
+        outcome = 1;
+    } catch (const std::exception &) { // @catch
+        outcome = 2; // @handle
+    }
+    return outcome;
+}
+
+int main(int, char **argv) {
+    std::string way = argv[1];
+    int outcome = survive();
+    if (way == "uncaught")
+        throw std::logic_error("nobody catches this"); // @uncaught
+    if (way == "rethrow") {
+        try {
+            std::rethrow_exception(std::make_exception_ptr(std::range_error("thrown again")));
+        } catch (...) {
+            survive();
+            throw; // @rethrow
+        }
+    }
+    if (way == "assert")
+        assert(outcome == 1); // @assert
+    if (way == "abort")
+        std::abort(); // @abort
+    if (way == "fault")
+        *(volatile int *)16 = outcome; // @fault
+    return 0;
+}
