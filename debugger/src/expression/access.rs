@@ -6,6 +6,7 @@ use super::evaluator::Evaluator;
 use super::syntax::Node;
 use crate::values::collection::{Collection, Item, Sort, check_extent};
 use crate::values::cpp::most_derived;
+use crate::values::entry::Entry;
 use crate::values::object::{Object, Place};
 use crate::values::shape::{Look, MOST_WRAPPERS, Shape};
 use crate::values::types::{Kind, Length, Type};
@@ -85,24 +86,24 @@ impl Evaluator<'_> {
             .ok_or_else(|| failure.unwrap_or_else(|| object.of.no_field(name)))
     }
 
-    fn static_member(&self, of: &Type, name: &str) -> Option<Object> {
-        let mut found = None;
-        of.walk(self.inspector, |class| {
-            let entry = class
+    /// A static member of a C++ class or of its bases.
+    pub fn static_member(&self, class: &Type, name: &str) -> Option<Object> {
+        let is_wanted = |child: &Entry| {
+            matches!(child.tag(), gimli::DW_TAG_member | gimli::DW_TAG_variable)
+                && child.has(gimli::DW_AT_declaration)
+                && child.name().as_deref() == Some(name)
+        };
+        let declares = |class: &Type| {
+            class
                 .record()
                 .and_then(|record| record.entry())
-                .filter(|_| class.language() == Language::Cpp);
-            let is_static = |child: crate::values::entry::Entry| {
-                child.tag() != gimli::DW_TAG_subprogram
-                    && child.has(gimli::DW_AT_declaration)
-                    && child.name().as_deref() == Some(name)
-            };
-            if found.is_none() && entry.is_some_and(|entry| entry.children().any(is_static)) {
-                found = self.name(&format!("{}::{name}", class.defined_name())).ok();
-            }
-            found.is_none()
-        });
-        found
+                .is_some_and(|entry| entry.children().any(|child| is_wanted(&child)))
+        };
+        let owner = class
+            .with_bases(self.inspector)
+            .filter(|class| class.language() == Language::Cpp)
+            .find(declares)?;
+        self.name(&format!("::{}::{name}", owner.defined_name())).ok()
     }
 
     pub fn dereference(&self, object: &Object) -> Result<Object> {

@@ -58,9 +58,14 @@ impl Evaluator<'_> {
 
     /// A member of `*this`, or of the `this` that a lambda has captured.
     pub fn implicit_member(&self, object: &Object, name: &str) -> Option<Object> {
-        self.own_field(object, name).or_else(|| {
-            self.own_field(&self.own_field(object, "this")?.dereference(self.inspector).ok()?, name)
-        })
+        self.own_field(object, name).or_else(|| self.static_member(&object.of, name)).or_else(
+            || {
+                self.own_field(
+                    &self.own_field(object, "this")?.dereference(self.inspector).ok()?,
+                    name,
+                )
+            },
+        )
     }
 
     /// The names that need no debug info.

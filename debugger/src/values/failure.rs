@@ -1,8 +1,7 @@
 //! What a panic or a C++ exception says, read where it is raised and without running any code.
 
 use super::object::Object;
-use super::types::builtin;
-use super::{Inspector, Language, cpp};
+use super::{Inspector, cpp};
 use crate::target::{Address, Registers};
 
 /// Longer messages are cut here.
@@ -63,17 +62,17 @@ impl Inspector<'_> {
             return None;
         }
         let [object, info] = self.first_arguments(registers)?;
+        self.exception_at(object, info)
+    }
+
+    /// The exception at `object`, whose `std::type_info` is at `info`.
+    pub(crate) fn exception_at(&self, object: Address, info: Address) -> Option<Exception> {
         let mangled = self.mangled_name(info)?;
         let type_name = cpp::type_name(&mangled)?;
         let what = match mangled.as_str() {
             "PKc" | "Pc" => self.c_string_at(object),
             _ => self.what(object, info).or_else(|| {
-                let of = builtin(&type_name, Language::Cpp).or_else(|| {
-                    Some(self.type_defined_by(
-                        &self.find_class(&type_name, self.modules.at(info))?,
-                        Language::Cpp,
-                    ))
-                });
+                let of = self.type_spelled(&type_name, self.modules.at(info));
                 Some(Object::at(&of?, object).line(self))
             }),
         };

@@ -68,14 +68,22 @@ impl Text {
                 _ => unit,
             };
             bytes.resize(wanted.min(start as u64 + step) as usize, 0);
-            place.read(inspector, &mut bytes[start..])?;
-            let mut units = bytes[start..].chunks(unit as usize);
+            let read = place.read(inspector, &mut bytes[start..]);
+            // A dump's memory can end within a page.
+            match (&read, &place) {
+                (Err(Error::Unreadable(end)), Place::Memory(address)) => {
+                    bytes.truncate(start + end.0.wrapping_sub(address.0) as usize)
+                }
+                _ => read.clone()?,
+            }
+            let mut units = bytes[start..].chunks_exact(unit as usize);
             if !matches!(self.extent, Extent::Counted(_))
                 && let Some(end) = units.position(|unit| unit.iter().all(|&byte| byte == 0))
             {
                 bytes.truncate(start + end * unit as usize);
                 break;
             }
+            read?;
         }
         let more = bytes.len() as u64 > limit * unit;
         bytes.truncate((limit * unit) as usize);

@@ -8,7 +8,6 @@ use crate::values::object::Object;
 use crate::values::types::{Kind, Type};
 use crate::values::{Inspector, Language};
 
-const MOST_BASES: usize = 256;
 /// How many virtual functions are asked whose members they are.
 const MOST_FUNCTIONS: u64 = 8;
 
@@ -21,24 +20,11 @@ pub(crate) fn type_name(mangled: &str) -> Option<String> {
 
 /// Whether its objects may start with a pointer to a virtual table.
 fn may_be_dynamic(inspector: &Inspector<'_>, of: &Type) -> bool {
-    let mut classes = vec![of.clone()];
-    for _ in 0..MOST_BASES {
-        let Some(class) = classes.pop() else { break };
-        // Compilers leave out the definition of a class whose virtual table is elsewhere.
-        if matches!(class.kind(), Kind::Declared(_))
+    // Compilers leave out the definition of a class whose virtual table is elsewhere.
+    of.with_bases(inspector).any(|class| {
+        matches!(class.kind(), Kind::Declared(_))
             || class.members().iter().any(|member| member.is_virtual_table_pointer())
-        {
-            return true;
-        }
-        classes.extend(
-            class
-                .members()
-                .iter()
-                .filter(|member| member.is_base)
-                .map(|base| base.link.resolve(inspector)),
-        );
-    }
-    false
+    })
 }
 
 /// The whole object that `object` is a base of, or else `object` itself.

@@ -33,7 +33,7 @@ impl Inspector<'_> {
         }
     }
 
-    pub(super) fn thread_block(
+    pub(crate) fn thread_block(
         &self,
         module: &LoadedModule,
         registers: &Registers,

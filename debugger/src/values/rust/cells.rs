@@ -29,7 +29,10 @@ pub(super) fn shape(
         | (_, "NonZero" | "NonNull" | "Unique") => Shape::like(only_field(inspector, object)?),
         ("boxed", "Box") => Shape::like(pointers::pointee(inspector, object)?),
         ("cell", "Cell") => labelled(field("value")?, None),
-        ("once", "OnceCell") => labelled(field("inner")?, None),
+        ("once", "OnceCell") => {
+            let option = only_field(inspector, &field("inner")?)?;
+            enums::payload(inspector, &option)?.map_or_else(unset, |value| labelled(value, None))
+        }
         ("cell", "RefCell") => {
             let note = match object.find_number(inspector, "borrow")? as i64 {
                 0 => None,

@@ -313,6 +313,19 @@ impl Inspector<'_> {
             .get((name.to_owned(), self.modules.iter().len()), || self.find_record(name, near))
     }
 
+    /// The type that a compiler spells so, inside another's name or in a symbol.
+    pub(crate) fn type_spelled(
+        &self,
+        name: &str,
+        near: Option<&Arc<LoadedModule>>,
+    ) -> Option<Type> {
+        let stem = name.trim_end_matches(['*', ' ']);
+        let plain = stem.trim_start_matches("const ").trim_end_matches(" const");
+        let found = builtin(plain, Language::Cpp)
+            .or_else(|| Some(self.type_defined_by(&self.find_class(plain, near)?, Language::Cpp)));
+        Some(name[stem.len()..].matches('*').take(16).fold(found?, |target, _| target.pointer()))
+    }
+
     pub(crate) fn find_definition(&self, name: &str, declaration: &Entry) -> Option<Entry> {
         let key = (declaration.id(), self.modules.iter().len());
         self.cache.definitions.get(key, || self.find_record(name, Some(&declaration.module)))

@@ -4,6 +4,7 @@ use std::sync::OnceLock;
 
 use super::{Kind, Type};
 use crate::values::entry::Entry;
+use crate::values::names::arguments;
 use crate::values::object::{Object, Place};
 use crate::values::{Error, Inspector, Language, Result};
 
@@ -195,7 +196,20 @@ impl Type {
 
     /// The type given for a template or generic parameter.
     pub fn type_argument(&self, inspector: &Inspector<'_>, index: usize) -> Result<Type> {
-        Ok(inspector.type_of(self.parameter(index)?, self.language()))
+        match self.parameter(index) {
+            Ok(parameter) => Ok(inspector.type_of(parameter, self.language())),
+            // gcc leaves out the parameters of a template that was first declared without their names.
+            Err(error) => {
+                let name = arguments(self.defined_name()).get(index).copied();
+                let near = self
+                    .record()
+                    .and_then(Record::entry)
+                    .filter(|_| self.language() == Language::Cpp);
+                name.zip(near)
+                    .and_then(|(name, near)| inspector.type_spelled(name, Some(&near.module)))
+                    .ok_or(error)
+            }
+        }
     }
 
     /// The number given for a template parameter.
@@ -217,6 +231,18 @@ impl Type {
                 }
             }
         }
+    }
+
+    /// This class, then those that it derives from.
+    pub fn with_bases(&self, inspector: &Inspector<'_>) -> impl Iterator<Item = Self> {
+        let mut pending = vec![self.clone()];
+        let classes = std::iter::from_fn(move || {
+            let class = pending.pop()?;
+            let bases = class.members().iter().rev().filter(|member| member.is_base);
+            pending.extend(bases.map(|base| base.link.resolve(inspector)));
+            Some(class)
+        });
+        classes.take(MOST_NESTED_TYPES)
     }
 
     pub fn alignment(&self, inspector: &Inspector<'_>) -> u64 {

@@ -1,0 +1,7 @@
+//! Values and expressions, on the cores of real programs.
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod expectations;
+mod languages;
