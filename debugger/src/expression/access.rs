@@ -8,7 +8,7 @@ use crate::values::collection::{Collection, Item, Sort, check_extent};
 use crate::values::cpp::most_derived;
 use crate::values::entry::Entry;
 use crate::values::object::{Object, Place};
-use crate::values::shape::{Look, MOST_WRAPPERS, Shape};
+use crate::values::shape::{MOST_WRAPPERS, Shape};
 use crate::values::types::{Kind, Length, Type};
 use crate::values::{Error, Language, Result, plain};
 
@@ -120,15 +120,7 @@ impl Evaluator<'_> {
         let Shape::Wrapper(wrapper) = object.shape(self.inspector)? else {
             return Err(object.of.cannot("dereference"));
         };
-        let inner = wrapper.present()?;
-        // `NonNull`, `Pin` and an atomic are only a coat on a pointer.
-        let is_coat = wrapper.pointer.is_none()
-            && wrapper.look == Look::Inner
-            && inner.address() == object.address();
-        match inner.shape(self.inspector) {
-            Ok(Shape::Wrapper(coated)) if is_coat && coated.pointer.is_some() => coated.present(),
-            _ => Ok(inner),
-        }
+        wrapper.present()
     }
 
     /// The elements of a collection or a text, behind whatever pointers.

@@ -81,11 +81,9 @@ impl<'a> Evaluator<'a> {
             Node::Conditional { condition, then, otherwise } => {
                 self.evaluate(if self.test(condition)? { then } else { otherwise })
             }
-            Node::Field(owner, name) => match (self.evaluate(owner), &**owner) {
-                (Err(Error::UnknownName(_)), Node::Name(package)) if language == Language::Go => {
-                    self.name(&format!("{package}.{name}"))
-                }
-                (owner, _) => self.field(&owner?, name),
+            Node::Field(owner, name) => match self.in_package(owner, name) {
+                Some(global) => Ok(global),
+                None => self.field(&self.evaluate(owner)?, name),
             },
             Node::Index(base, index) => self.index(&self.evaluate(base)?, index),
             Node::Slice { base, start, end, inclusive } => {

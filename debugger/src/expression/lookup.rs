@@ -1,7 +1,7 @@
 //! What the names of values, registers and types mean.
 
 use super::evaluator::Evaluator;
-use super::syntax::TypeName;
+use super::syntax::{Node, TypeName};
 use crate::symbols::SymbolKind;
 use crate::target::RegisterFormat;
 use crate::values::number::extend;
@@ -53,6 +53,18 @@ impl Evaluator<'_> {
             (found, _) => {
                 found.and(self.symbol(name).ok_or_else(|| Error::UnknownName(name.into())))
             }
+        }
+    }
+
+    /// Go's `package.name`.
+    pub fn in_package(&self, owner: &Node, name: &str) -> Option<Object> {
+        match owner {
+            Node::Name(package)
+                if self.language == Language::Go && self.local(package).is_none() =>
+            {
+                self.name(&format!("{package}.{name}")).ok()
+            }
+            _ => None,
         }
     }
 

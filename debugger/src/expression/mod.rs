@@ -23,7 +23,9 @@ use std::sync::Arc;
 use self::evaluator::Evaluator;
 use self::syntax::Node;
 use crate::stack::{Frame, PhysicalFrame};
+use crate::values::object::{Object, Place};
 use crate::values::scope::Site;
+use crate::values::types::Kind;
 use crate::values::{Error, Inspector, Language, Result, Value};
 
 /// Says what is wrong with `text`, if it is an expression in no language and no frame.
@@ -38,17 +40,7 @@ impl Inspector<'_> {
         let evaluator = self.evaluator(frame)?;
         let node = evaluator.parse(text)?;
         let object = evaluator.evaluate(&node)?;
-        // A value that is wholly unavailable is an error here, where nothing else is on show.
-        if let Err(error) = object.shape(self)
-            && !matches!(error, Error::Corrupt(_) | Error::CorruptLength(_))
-            && (object.of.record().is_none()
-                || object.address().is_err_and(|why| why != Error::NoAddress))
-        {
-            return Err(error);
-        }
-        if object.of.size().is_some_and(|size| size > 0) && object.address().is_ok() {
-            object.place.read(self, &mut [0])?;
-        }
+        self.check_available(&object)?;
         let is_tight =
             matches!(node, Node::Name(_) | Node::Field(..) | Node::Index(..) | Node::Register(_));
         let text = text.trim();
@@ -74,6 +66,23 @@ impl Inspector<'_> {
             Err(_) => Err(error),
         });
         Ok(of?.layout(self))
+    }
+
+    /// A value of which there is nothing to see is an error, where nothing else is on show.
+    fn check_available(&self, object: &Object) -> Result<()> {
+        match (&object.place, object.of.kind()) {
+            _ if object.of.size() == Some(0) => Ok(()),
+            (Place::Missing(error), _) => Err(error.clone()),
+            (_, Kind::Void | Kind::Declared(_) | Kind::Broken(_) | Kind::Function) => {
+                object.shape(self).map(drop)
+            }
+            (Place::Held(..), _)
+                if !object.of.is_integral() && !matches!(object.of.kind(), Kind::Float(_)) =>
+            {
+                Ok(())
+            }
+            (place, _) => place.read(self, &mut [0]),
+        }
     }
 
     fn evaluator(&self, frame: Option<&Frame>) -> Result<Evaluator<'_>> {

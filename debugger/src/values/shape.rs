@@ -95,6 +95,12 @@ impl Shape {
         Self::Wrapper(Wrapper::new(inner, Look::Inner))
     }
 
+    /// The same, but if `inner` is a pointer, this is one too: `Pin`, `NonNull` or an atomic.
+    pub fn coating(inspector: &Inspector<'_>, inner: Object) -> Result<Self> {
+        let is_pointer = inner.of.target().is_some() || rust::is_wide(&inner.of);
+        if is_pointer { inner.shape(inspector) } else { Ok(Self::like(inner)) }
+    }
+
     pub fn titled(title: String, fields: Vec<Field>) -> Self {
         Self::Record(Fields { title, style: Style::Title, fields })
     }

@@ -1,5 +1,6 @@
 //! Values as a user interface sees them: a line of text, and children by the page.
 
+use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
 use super::collection::{Collection, Item};
@@ -80,9 +81,8 @@ struct Children {
     pointers: usize,
 }
 
-#[derive(Clone, Copy)]
 enum Access {
-    Field,
+    Field(String),
     Dereference,
     None,
 }
@@ -177,7 +177,9 @@ impl Value {
         let arrow = children.pointers == 1 && self.0.object.of.language().is_c_family();
         let child = |((name, object), access): &(Field, Access)| {
             let path = self.evaluate_name().and_then(|parent| match access {
-                Access::Field => Some(format!("{parent}{}{name}", if arrow { "->" } else { "." })),
+                Access::Field(name) => {
+                    Some(format!("{parent}{}{name}", if arrow { "->" } else { "." }))
+                }
                 Access::Dereference => Some(format!("(*{parent})")),
                 Access::None => None,
             });
@@ -290,7 +292,7 @@ impl Children {
             Ok(Shape::Record(Fields { fields, style, .. }))
                 if style != Style::Title || !fields.is_empty() =>
             {
-                children.add_fields(fields);
+                children.add_fields(&object, fields);
             }
             Ok(Shape::Collection(collection)) => children.indexed = Some(collection),
             Ok(Shape::Text(text)) if matches!(text.extent, Extent::Buffer(_)) => {
@@ -304,19 +306,32 @@ impl Children {
                 | Error::Unreadable(_)
                 | Error::OptimizedOut,
             ) if pointee.is_none() && !matches!(object.place, Place::Missing(_)) => {
-                children.add_fields(plain::record(inspector, &object).fields);
+                children.add_fields(&object, plain::record(inspector, &object).fields);
             }
             _ if object.of.size().is_none() => {}
+            // The summary says it all, and there is no other place to watch.
+            Ok(Shape::Scalar(_)) if pointee.as_ref().is_some_and(|(name, _)| name == "value") => {}
             _ => children.named.extend(pointee.map(|pointee| (pointee, Access::Dereference))),
         }
         children
     }
 
-    fn add_fields(&mut self, fields: Vec<Field>) {
+    fn add_fields(&mut self, owner: &Object, fields: Vec<Field>) {
+        let hidden: HashSet<String> = fields
+            .iter()
+            .filter_map(|(name, _)| Some(name.rsplit_once("::")?.1.to_owned()))
+            .collect();
         let is_word =
             |name: &str| name.chars().all(|next| next.is_alphanumeric() || "_:".contains(next));
         self.named.extend(fields.into_iter().map(|field| {
-            let access = if is_word(&field.0) { Access::Field } else { Access::None };
+            let access = match &field.0 {
+                name if !is_word(name) => Access::None,
+                // Through a pointer to a base, the bare name would mean the base's field.
+                name if hidden.contains(name) => {
+                    Access::Field(format!("{}::{name}", owner.of.short_name()))
+                }
+                name => Access::Field(name.clone()),
+            };
             (field, access)
         }));
     }

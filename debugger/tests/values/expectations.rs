@@ -13,6 +13,7 @@
 //! | `arguments A, B`, `locals A, B` | These are the names in that scope |
 
 use std::fs;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use backspool_debugger::dump::Dump;
@@ -24,6 +25,7 @@ use crate::support::{Program, frames, open};
 /// A program that has crashed.
 pub struct Crashed {
     pub program: Program,
+    pub core: PathBuf,
     pub dump: Dump,
     pub output: String,
     cache: Cache,
@@ -36,7 +38,7 @@ impl Crashed {
 
     pub fn after(program: Program, commands: &[&str]) -> Self {
         let (core, output) = program.gcore_after(commands, &[]);
-        Self { dump: open(&core), program, output, cache: Cache::default() }
+        Self { dump: open(&core), core, program, output, cache: Cache::default() }
     }
 
     pub fn inspector(&self) -> Inspector<'_> {

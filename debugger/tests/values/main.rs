@@ -3,5 +3,10 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod against_gdb;
+mod calls;
+mod conditions;
+mod console;
 mod expectations;
+mod hostile;
 mod languages;

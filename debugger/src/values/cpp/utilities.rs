@@ -36,7 +36,7 @@ pub(super) fn shape(
             Shape::Record(Fields { style: Style::Positional, ..plain::record(inspector, object) })
         }
         "stack" | "queue" | "priority_queue" => Shape::like(field(&["c"])?),
-        "atomic" => Shape::like(field(&["_M_i", "_M_p", "_M_fp", "__a_value"])?),
+        "atomic" => Shape::coating(inspector, field(&["_M_i", "_M_p", "_M_fp", "__a_value"])?)?,
         "filesystem::path" => Shape::like(field(&["_M_pathname", "__pn_"])?),
         "reference_wrapper" => {
             Shape::Wrapper(plain::indirection(inspector, &object.find_pointer(inspector)?, true)?)

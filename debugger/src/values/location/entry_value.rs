@@ -3,11 +3,13 @@
 //! The caller's debug info says what it passed at each call. That is only this function's argument
 //! if the call went here directly, and no chain of tail calls can have come back here since.
 
+use std::sync::Arc;
+
 use gimli::{Expression, Operation, UnitOffset};
 
 use super::operations::sole_register;
-use super::{Locator, expression_at};
-use crate::symbols::{Die, FunctionInstance, Reader};
+use super::{Locator, expression_at, untouched};
+use crate::symbols::{Die, FunctionInstance, LoadedModule, Reader};
 use crate::target::Address;
 use crate::values::entry::Entry;
 use crate::values::number::from_bytes;
@@ -67,38 +69,6 @@ impl Wanted {
     }
 }
 
-/// The call sites of a compiled function, those of the calls inlined into it included.
-fn call_sites(function: &Entry) -> Result<Vec<Entry>> {
-    let unit = function.die.unit();
-    let raw = unit.raw();
-    let mut entries = raw.entries_raw(Some(function.die.offset()))?;
-    let mut sites = Vec::new();
-    loop {
-        let offset = entries.next_offset();
-        if let Some(abbreviation) = entries.read_abbreviation()? {
-            entries.skip_attributes(abbreviation.attributes())?;
-            if matches!(abbreviation.tag(), gimli::DW_TAG_call_site | gimli::DW_TAG_GNU_call_site) {
-                sites.extend(unit.entry(offset).map(|die| function.sibling(die)));
-            }
-        }
-        if entries.next_depth() <= 0 {
-            return Ok(sites);
-        }
-    }
-}
-
-fn return_address(site: &Entry) -> Option<Address> {
-    let value = site
-        .die
-        .attribute(gimli::DW_AT_call_return_pc)
-        .or_else(|| site.die.attribute(gimli::DW_AT_low_pc))?;
-    Some(site.relocate(site.die.unit().raw().attr_address(value).ok()??))
-}
-
-fn is_tail_call(site: &Entry) -> bool {
-    site.die.flag(gimli::DW_AT_call_tail_call) || site.die.flag(gimli::DW_AT_GNU_tail_call)
-}
-
 impl Locator<'_> {
     pub(super) fn entry_value(&self, wanted: &Wanted) -> Result<u64> {
         let frame = self.frame()?;
@@ -112,12 +82,13 @@ impl Locator<'_> {
         let caller = frame
             .caller(self.inspector.target, self.inspector.modules)
             .or(Err(Error::OptimizedOut))?;
-        let outer = Locator { frame: Some(&caller), ..self.deeper()? };
-        let calling = self.function_at(caller.lookup_address()).ok_or(Error::OptimizedOut)?;
-        let site = call_sites(&calling)?
-            .into_iter()
-            .find(|site| !is_tail_call(site) && return_address(site) == Some(caller.pc()))
-            .ok_or(Error::OptimizedOut)?;
+        let site = || {
+            let (loaded, calling) = self.function_at(caller.lookup_address())?;
+            Some(Entry::new(calling.call_site(loaded.file_address(caller.pc()))?, loaded))
+        };
+        let site = site().ok_or(Error::OptimizedOut)?;
+        let outlasts_call = untouched::is_from_gcc(&site);
+        let outer = Locator { frame: Some(&caller), outlasts_call, ..self.deeper()? };
         let computed = || {
             let names = [gimli::DW_AT_call_target, gimli::DW_AT_GNU_call_site_target];
             let (holder, target) =
@@ -125,7 +96,7 @@ impl Locator<'_> {
             outer.number(&holder, target, None).ok().map(Address)
         };
         if self.named_callee(&site).or_else(computed) != Some(entry)
-            || self.may_tail_call_itself(entry)?
+            || self.may_tail_call_itself(entry)
         {
             return Err(Error::OptimizedOut);
         }
@@ -134,9 +105,9 @@ impl Locator<'_> {
         outer.number(&holder, expression, None).or(Err(Error::OptimizedOut))
     }
 
-    fn function_at(&self, address: Address) -> Option<Entry> {
-        let function = self.inspector.modules.function_at(address)?.physical();
-        Some(Entry::new(function.die().clone(), self.inspector.modules.at(address)?))
+    fn function_at(&self, address: Address) -> Option<(&Arc<LoadedModule>, FunctionInstance)> {
+        let modules = self.inspector.modules;
+        Some((modules.at(address)?, modules.function_at(address)?.physical()))
     }
 
     /// Where a direct call goes.
@@ -155,22 +126,22 @@ impl Locator<'_> {
         own.or_else(|| self.inspector.modules.address_of(&name))
     }
 
-    fn may_tail_call_itself(&self, entry: Address) -> Result<bool> {
+    fn may_tail_call_itself(&self, entry: Address) -> bool {
         let (mut reached, mut next) = (vec![entry], 0);
         while let Some(&address) = reached.get(next) {
             next += 1;
-            let Some(function) = self.function_at(address) else { continue };
-            for site in call_sites(&function)?.iter().filter(|site| is_tail_call(site)) {
-                match self.named_callee(site) {
+            let Some((loaded, function)) = self.function_at(address) else { continue };
+            for (_, site) in function.tail_calls() {
+                match self.named_callee(&Entry::new(site, loaded)) {
                     Some(callee) if callee != entry && reached.len() < MOST_TAIL_CALLED => {
                         if !reached.contains(&callee) {
                             reached.push(callee);
                         }
                     }
-                    _ => return Ok(true),
+                    _ => return true,
                 }
             }
         }
-        Ok(false)
+        false
     }
 }

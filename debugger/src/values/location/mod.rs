@@ -4,6 +4,7 @@ mod entry_value;
 mod operations;
 mod pieces;
 mod thread_local;
+mod untouched;
 
 use gimli::{AttributeValue, DwAt, Expression};
 
@@ -27,6 +28,8 @@ const MOST_EXPRESSIONS: u32 = 2048;
 struct Locator<'a> {
     inspector: &'a Inspector<'a>,
     frame: Option<&'a PhysicalFrame>,
+    /// Whether the compiler vouches that the registers it names outlast the call in progress.
+    outlasts_call: bool,
     depth: u32,
     evaluated: &'a std::cell::Cell<u32>,
 }
@@ -47,7 +50,13 @@ impl Inspector<'_> {
         language: Language,
     ) -> Object {
         let evaluated = &Default::default();
-        let locator = Locator { inspector: self, frame: Some(frame), depth: 0, evaluated };
+        let locator = Locator {
+            inspector: self,
+            frame: Some(frame),
+            outlasts_call: false,
+            depth: 0,
+            evaluated,
+        };
         let of = self.type_of(entry, language);
         match locator.measured(&of) {
             Ok(measured) => Object {
@@ -60,8 +69,13 @@ impl Inspector<'_> {
 
     /// The place of a member whose offset has to be computed from its owner's address.
     pub(crate) fn member_place(&self, member: &Entry, owner: Address) -> Result<Place> {
-        let locator =
-            Locator { inspector: self, frame: None, depth: 0, evaluated: &Default::default() };
+        let locator = Locator {
+            inspector: self,
+            frame: None,
+            outlasts_call: false,
+            depth: 0,
+            evaluated: &Default::default(),
+        };
         let (holder, expression) = expression_at(member, gimli::DW_AT_data_member_location, None)?;
         Ok(Place::Memory(Address(locator.number(&holder, expression, Some(owner.0))?)))
     }
@@ -172,7 +186,11 @@ impl<'a> Locator<'a> {
         }
         match described_at(variable, self.address())? {
             Described::Constant(bytes) => Ok(Place::holding(bytes)),
-            Described::Expression(holder, expression) => self.assemble(&holder, expression),
+            Described::Expression(holder, expression) => {
+                let outlasts_call = self.frame()?.is_in_call
+                    && untouched::is_vouched_for(variable, &expression, self.address());
+                Self { outlasts_call, ..*self }.assemble(&holder, expression)
+            }
         }
     }
 

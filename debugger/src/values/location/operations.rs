@@ -52,7 +52,7 @@ fn value_type(holder: &Entry, base: UnitOffset) -> Result<ValueType> {
 impl Locator<'_> {
     pub(super) fn register(&self, number: u16) -> Result<Vec<u8>> {
         let registers = &self.frame()?.registers;
-        registers.bytes(number).ok_or_else(|| {
+        registers.bytes(number).or_else(|| self.untouched(number)).ok_or_else(|| {
             let names = match registers.architecture() {
                 crate::target::Architecture::X86_64 => gimli::X86_64::register_name,
                 crate::target::Architecture::Aarch64 => gimli::AArch64::register_name,

@@ -22,11 +22,17 @@ pub(super) fn shape(
     let module = object.of.path().rsplit("::").nth(1).unwrap_or_default();
     Ok(Some(match (module, name) {
         ("atomic", "AtomicBool") => Shape::Scalar(object.cast(&Type::boolean(Language::Rust))),
-        ("atomic", "Atomic") => Shape::like(object.cast(&object.of.type_argument(inspector, 0)?)),
-        ("atomic", _) if name.starts_with("Atomic") => Shape::like(only_field(inspector, object)?),
+        ("atomic", "Atomic") => {
+            Shape::coating(inspector, object.cast(&object.of.type_argument(inspector, 0)?))?
+        }
+        ("atomic", _) if name.starts_with("Atomic") => {
+            Shape::coating(inspector, only_field(inspector, object)?)?
+        }
         ("niche_types", _)
         | (_, "Pin" | "ManuallyDrop" | "MaybeDangling" | "UnsafeCell" | "SyncUnsafeCell")
-        | (_, "NonZero" | "NonNull" | "Unique") => Shape::like(only_field(inspector, object)?),
+        | (_, "NonZero" | "NonNull" | "Unique") => {
+            Shape::coating(inspector, only_field(inspector, object)?)?
+        }
         ("boxed", "Box") => Shape::like(pointers::pointee(inspector, object)?),
         ("cell", "Cell") => labelled(field("value")?, None),
         ("once", "OnceCell") => {

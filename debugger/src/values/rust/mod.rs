@@ -9,6 +9,7 @@ mod pointers;
 mod sequences;
 
 pub(super) use dynamic::VirtualTables;
+pub(super) use pointers::is_wide;
 
 use std::time::Duration;
 

@@ -21,7 +21,7 @@ enum Tail<'a> {
     Real(&'a Type, u64),
 }
 
-pub(super) fn is_wide(of: &Type) -> bool {
+pub(crate) fn is_wide(of: &Type) -> bool {
     matches!(of.members(), [data, extra]
         if matches!((&*data.name, &*extra.name), ("data_ptr", "length") | ("pointer", "vtable")))
         && (of.defined_name().starts_with(['&', '*'])
