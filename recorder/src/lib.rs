@@ -37,6 +37,8 @@ pub struct Options {
     pub keep: Keep,
     /// How long the command may run.
     pub timeout: Option<Duration>,
+    /// If given, only about this much of the end of the run is kept.
+    pub last: Option<Duration>,
     /// What the engines are told.
     pub settings: Settings,
     /// The variables that are not masked. `*` stands for all of them.

@@ -11,7 +11,9 @@ use crate::{Control, Error, Result};
 /// The image that forked this one, if the trace has it.
 pub fn forking_parent<'a>(trace: &'a Trace, image: &Image) -> Option<&'a Image> {
     match image.start.origin {
-        Origin::Fork(parent) if parent < image.id => trace.image(parent).ok(),
+        Origin::Fork(parent) if parent < image.id && !image.is_shortened() => {
+            trace.image(parent).ok()
+        }
         _ => None,
     }
 }
@@ -37,7 +39,7 @@ pub fn restoration(image: &Image, index: usize) -> Command {
 /// The command that starts an image that has no [`forking_parent`].
 pub fn beginning(image: &Image) -> Result<Command> {
     let has_first_event = image.batches.first().is_some_and(|batch| batch.frames().start == 0);
-    if has_first_event && !matches!(image.start.origin, Origin::Fork(_)) {
+    if has_first_event && !image.is_shortened() && !matches!(image.start.origin, Origin::Fork(_)) {
         Ok(Command::Begin(image.id))
     } else if image.snapshots.is_empty() {
         Err(Error::MissingStart(image.id))

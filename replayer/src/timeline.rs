@@ -164,9 +164,8 @@ impl Timeline {
         let index =
             image.snapshots.iter().rposition(|snapshot| snapshot.place.position <= target)?;
         let snapshot = &image.snapshots[index];
-        let size: u64 = snapshot.batches.iter().map(|batch| batch.size() as u64).sum();
         let saved = snapshot.place.position.ticks.0.saturating_sub(parked.ticks.0);
-        (saved > size / SNAPSHOT_BYTES_PER_TICK).then_some((image, index))
+        (saved > snapshot.size / SNAPSHOT_BYTES_PER_TICK).then_some((image, index))
     }
 
     /// A new runner at [`Self::base`].

@@ -16,12 +16,15 @@ mod memory;
 mod note;
 mod position;
 mod registers;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+mod state;
 
 pub use event::*;
 pub use memory::*;
 pub use note::*;
 pub use position::*;
 pub use registers::*;
+pub use state::ImageState;
 
 #[cfg(feature = "file")]
 pub mod file;

@@ -12,6 +12,9 @@ use backspool_debugger::symbols::{Locator, Module};
 use backspool_debugger::target::Bytes;
 use backspool_recorder::{Companions, Options, Settings};
 
+/// Anything shorter would have the command spend its time on snapshots.
+const SHORTEST_LAST: Duration = Duration::from_millis(400);
+
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Keep {
     /// Keep the trace of every run
@@ -36,6 +39,9 @@ pub struct Arguments {
     /// End the command after this long, such as 30s, 5m or 500ms
     #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
     timeout: Option<Duration>,
+    /// Keep only the end of the run: at least this long, such as 30s
+    #[arg(long, value_name = "DURATION", value_parser = parse_duration)]
+    last: Option<Duration>,
     /// Schedule threads adversarially, to bring out races
     #[arg(long)]
     chaos: bool,
@@ -92,11 +98,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         },
         // As for `timeout(1)`, zero means none.
         timeout: arguments.timeout.filter(|timeout| !timeout.is_zero()),
+        last: arguments.last.map(|last| last.max(SHORTEST_LAST)),
         settings: Settings {
             seed: arguments.seed.unwrap_or_else(random_seed),
             chaos: arguments.chaos.into(),
             plain_translation: arguments.plain_translation.into(),
             memory_check_interval: arguments.memory_check,
+..Settings::default()
         },
         pass_env: arguments.pass_env,
         collector: Some(collect),

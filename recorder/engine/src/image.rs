@@ -12,6 +12,7 @@ use crate::clock::Clock;
 use crate::launch::Identity;
 use crate::marks::Marks;
 use crate::memory::Memory;
+use crate::snapshot::Snapshots;
 use crate::threads::{Futexes, Schedule, Thread, Threads};
 use crate::trace::Journal;
 
@@ -27,6 +28,7 @@ pub struct Image {
     pub journal: Journal,
     pub clock: Clock,
     pub marks: Marks,
+    pub snapshots: Snapshots,
     pub identity: Identity,
     /// Spare storage, so that a system call allocates nothing.
     pub spare_calls: Vec<Call>,

@@ -21,6 +21,7 @@ pub mod plan;
 pub mod protocol;
 mod run;
 mod signals;
+mod snapshot;
 pub mod table;
 mod threads;
 mod trace;

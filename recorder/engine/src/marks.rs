@@ -92,6 +92,7 @@ impl Image {
     pub fn note_mark(&mut self) {
         if let Some(&mark) = self.marks.0.get(&self.machine.pc) {
             self.note(NoteKind::Mark(mark));
+            self.snapshot_at_mark(mark);
         }
     }
 }

@@ -7,7 +7,7 @@
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use backspool_trace_format::{Ending, FileId, ImageId, Origin, OutputStream};
+use backspool_trace_format::{Ending, FileId, ImageId, Origin, OutputStream, Position, Ticks};
 use rkyv::{Archive, Deserialize, Serialize};
 
 /// The exit status of a recording that failed for a reason of backspool's own.
@@ -45,6 +45,8 @@ pub struct Settings {
     pub plain_translation: u32,
     /// If not zero, a digest of all memory is logged once in so many system calls.
     pub memory_check_interval: u32,
+    /// If not zero, a running image freezes an [`Occasion::Anchor`] once in so many nanoseconds.
+    pub anchor_period: u64,
 }
 
 /// Where the ring starts in a log's memfd. The [`LogHeader`] is at offset zero.
@@ -94,6 +96,8 @@ pub enum Message {
         /// `st_ino`.
         inode: u64,
     },
+    /// A copy of an image has been frozen. Carries the socket that leads to it.
+    Frozen(Frozen),
     /// This image's ring is filling up.
     Drain(ImageId),
     /// The root process is about to end in this way. Carries a socket. The supervisor finishes the
@@ -101,6 +105,40 @@ pub enum Message {
     Finish(Ending),
     /// The command could not be loaded, for this `errno`. Carries a socket, as for `Finish`.
     LaunchFailed(i32),
+}
+
+/// Why a copy was frozen.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Occasion {
+    /// The image has computed for a while since the last.
+    #[default]
+    Routine,
+    /// The image may be failing at this very position.
+    Failure,
+    /// A trace of the last moments of a run may begin here.
+    Anchor,
+}
+
+/// A process that holds an image as it was at one position. It exits when its socket is closed.
+///
+/// Given one byte, it sends the length of an rkyv `ImageState` and that record. Then come runs of
+/// pages, each after its address and length, until a length of zero. Numbers take 8 bytes.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, Default, PartialEq)]
+pub struct Frozen {
+    /// The image.
+    pub image: ImageId,
+    /// Why it was frozen.
+    pub occasion: Occasion,
+    /// Where.
+    pub position: Position,
+    /// How many frames of the image's event stream lie before that.
+    pub next_event: u64,
+    /// The ticks that the next event counts from.
+    pub last_event_ticks: Ticks,
+    /// When, in nanoseconds since the recording began.
+    pub time: u64,
+    /// About how many bytes of memory it holds.
+    pub resident: u64,
 }
 
 /// The first bytes of a handoff. Its length as 8 little-endian bytes follows, then the record.

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use backspool_trace_format::file::{Batch, Error, Image, Role, Trace};
+use backspool_trace_format::file::{Error, Image, Role, Trace};
 use backspool_trace_format::frame::decode;
 use backspool_trace_format::{Event, EventKind, NoteKind, Origin};
 
@@ -34,6 +34,9 @@ pub fn scan(trace: &Trace) -> Result<Vec<Finding>, Error> {
         scanner.look(argument, || "the command line".into());
     }
     trace.images().try_for_each(|image| scanner.image(image))?;
+    for pages in trace.snapshot_pages() {
+        scanner.look(&pages?, || "the memory of a process".into());
+    }
     let mut seen = HashSet::new();
     for file in trace.files().iter().filter(|file| !matches!(file.role, Role::Debug(_))) {
         for piece in file.contents.pieces.iter().filter(|piece| seen.insert(piece.hash)) {
@@ -75,7 +78,8 @@ impl Scanner<'_> {
 
     fn image(&mut self, image: &Image) -> Result<(), Error> {
         let id = image.id;
-        let mut is_starting = !matches!(image.start.origin, Origin::Fork(_));
+        let mut is_starting =
+            !matches!(image.start.origin, Origin::Fork(_)) && !image.is_shortened();
         for batch in &image.batches {
             for frame in self.trace.read_batch(batch)?.iter() {
                 let part =
@@ -85,10 +89,6 @@ impl Scanner<'_> {
                     && decode::<Event>(frame.record)
                         .is_ok_and(|it| !matches!(it.kind, EventKind::Resume(_)));
             }
-        }
-        let snapshots: Vec<&Batch> = image.snapshots.iter().flat_map(|it| &it.batches).collect();
-        for batch in snapshots {
-            self.look(&self.trace.read_batch(batch)?, || format!("the memory of process {id}"));
         }
         for note in self.trace.notes(id) {
             if let NoteKind::Output { text, .. } = note?.kind {

@@ -40,7 +40,7 @@ pub fn record(options: &Options) -> Result<Infallible, Error> {
     let inherited = Inherited::take_over();
     let program = Program::find(&options.command)?;
     let environment = Environment::mask(inherited::environment(), &options.pass_env);
-    let (tree, tree_file) = SharedTree::create(std::process::id(), options.settings)
+    let (tree, tree_file) = SharedTree::create(std::process::id(), supervisor::settings(options))
         .map_err(Error::during("share memory with the supervisor"))?;
     let (socket, engine_socket) =
         supervisor::socket_pair().map_err(Error::during("connect to the supervisor"))?;

@@ -11,6 +11,7 @@ mod cache;
 mod companions;
 mod files;
 mod sink;
+mod snapshots;
 mod version;
 
 use std::fs::File;
@@ -30,6 +31,8 @@ use self::backlog::{Backlog, Share};
 use self::cache::Cache;
 use self::files::FileStore;
 pub(crate) use self::sink::Sink;
+pub(crate) use self::snapshots::Copy;
+use self::snapshots::Snapshots;
 pub(crate) use self::version::Version;
 use crate::console::Console;
 use crate::{Keep, Options};
@@ -61,8 +64,17 @@ pub(crate) struct MappedFile {
 }
 
 pub(crate) enum Item {
-    Frames { image: ImageId, stream: Stream, frames: Vec<u8> },
+    Frames {
+        image: ImageId,
+        stream: Stream,
+        frames: Vec<u8>,
+    },
     File(MappedFile),
+    /// The copies of one image, the most wanted first, and the time for those that are not needed.
+    Snapshots {
+        copies: Vec<Copy>,
+        allowance: Duration,
+    },
     Loss(ImageId, Loss),
     Warning(String),
 }
@@ -72,6 +84,9 @@ impl Item {
         match self {
             Self::Frames { frames, .. } => frames.len(),
             Self::File(_) => FILE_WEIGHT,
+            Self::Snapshots { copies, .. } => {
+                copies.iter().map(|copy| copy.frozen.resident.min(1 << 30) as usize / 8).sum()
+            }
             _ => size_of::<Self>(),
         }
     }
@@ -110,6 +125,7 @@ impl Store {
                 .map(|collector| companions::start(collector, &files))
                 .transpose()?,
             console,
+            snapshots: Snapshots::default(),
             warnings: Vec::new(),
         };
         let thread = thread::Builder::new().spawn(move || worker.run(&items))?;
@@ -178,6 +194,7 @@ struct Worker {
     encoder: Encoder,
     companions: Option<companions::Queue>,
     console: Console,
+    snapshots: Snapshots,
     warnings: Vec<String>,
 }
 
@@ -201,6 +218,7 @@ impl Worker {
             }
             Item::File(mapped) if sink.is_open() => self.store(mapped),
             Item::File(_) => {}
+            Item::Snapshots { copies, allowance } => self.snapshots.write(sink, copies, allowance),
             Item::Loss(image, loss) => sink.write(|writer| writer.loss(image, loss)),
             Item::Warning(text) if self.warnings.contains(&text) => {}
             Item::Warning(text) => {

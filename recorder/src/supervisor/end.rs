@@ -98,7 +98,8 @@ impl Supervisor<'_> {
             self.output.discard();
             return None;
         }
-        self.store.submit(self.images.take());
+        self.flush();
+        self.history.finish().for_each(|item| self.store.submit([item]));
         self.store.submit(self.files.changed().map(|path| Item::Warning(Store::changed(path))));
         let result = self.keep(Outcome { status, duration: end.time });
         let path = self.output.path.display();

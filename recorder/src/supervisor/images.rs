@@ -9,6 +9,7 @@ use backspool_trace_format::{Ending, ImageId};
 use nix::sys::epoll::{Epoll, EpollEvent, EpollFlags};
 use nix::sys::signal::Signal;
 
+use super::history::Finished;
 use super::log::{Log, Pending};
 use super::shared::Ring;
 use crate::store::Item;
@@ -25,6 +26,8 @@ pub struct Images {
     pub pending_size: usize,
     /// Whether the command has been loaded.
     pub has_started: bool,
+    /// The images that are over, for the supervisor to take.
+    pub finished: Vec<Finished>,
     /// What engines have warned of, for the supervisor to take.
     pub warnings: Vec<String>,
     /// The images whose guests overwrote their logs, for the supervisor to take.
@@ -88,6 +91,15 @@ impl Images {
     fn release(&mut self, id: ImageId, loss: Option<Loss>) {
         if let Some(log) = self.live.remove(&id) {
             log.ring.announce();
+            let has_passed = matches!(
+                log.ending,
+                Some(Ending::Exited(0) | Ending::Executed(_) | Ending::ExecutedUnrecorded)
+            ) || loss == Some(Loss::CutOff);
+            self.finished.push(Finished {
+                image: id,
+                has_failed: log.timed_out || !has_passed,
+                began: log.began,
+            });
             self.ended.push((id, log.pending, log.timed_out.then_some(Loss::TimedOut).or(loss)));
         }
     }

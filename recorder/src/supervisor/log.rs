@@ -46,6 +46,8 @@ pub struct Log {
     pub process: Process,
     pub pending: Pending,
     pub has_started: bool,
+    /// The time of its first note.
+    pub began: u64,
     pub ending: Option<Ending>,
     /// Whether it was running when the time was up.
     pub timed_out: bool,
@@ -56,7 +58,17 @@ pub struct Log {
 impl Log {
     pub fn new(id: ImageId, ring: Ring, process: Process, timed_out: bool) -> Self {
         let (pending, has_started, ending) = (Pending::default(), false, None);
-        Self { ring, process, pending, has_started, ending, timed_out, id, is_overwritten: false }
+        Self {
+            ring,
+            process,
+            pending,
+            has_started,
+            began: 0,
+            ending,
+            timed_out,
+            id,
+            is_overwritten: false,
+        }
     }
 
     /// Empties the ring by way of `buffer`, and returns how many bytes it held.
@@ -104,7 +116,7 @@ impl Log {
                 Origin::Exec(parent) | Origin::Fork(parent) if parent >= self.id => {
                     return Err(Malformed);
                 }
-                _ => self.has_started = true,
+                _ => (self.has_started, self.began) = (true, note.time),
             },
             _ if !self.has_started => return Err(Malformed),
             NoteKind::Ended(ending) => self.ending = Some(ending),

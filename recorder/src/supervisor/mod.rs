@@ -5,7 +5,10 @@
 //! is then ahead of the frame in the store's queue.
 
 mod channel;
+mod copies;
 mod end;
+mod held;
+mod history;
 mod images;
 mod log;
 mod mapped;
@@ -29,6 +32,7 @@ use nix::sys::signal::Signal;
 use self::channel::Received;
 pub use self::channel::{request, socket_pair};
 use self::end::{End, Reason};
+use self::history::History;
 use self::images::Images;
 use self::mapped::MappedFiles;
 pub use self::shared::SharedTree;
@@ -36,7 +40,7 @@ use crate::console::Console;
 use crate::output::Output;
 use crate::store::{Item, Sink, Store};
 use crate::system::Process;
-use crate::{Keep, Options};
+use crate::{Keep, Options, Settings};
 
 const DRAIN_INTERVAL: Duration = Duration::from_millis(10);
 /// The supervisor's own death loses this much. Flushing more often makes chunks compress worse.
@@ -78,6 +82,7 @@ struct Supervisor<'a> {
     poller: Epoll,
     store: Store,
     images: Images,
+    history: History,
     files: MappedFiles,
     /// The images that have asked for room.
     filling: Vec<ImageId>,
@@ -85,6 +90,12 @@ struct Supervisor<'a> {
     /// How many steps of the [`ESCALATION`] have been taken.
     escalation: usize,
     end: Option<End>,
+}
+
+/// What the engines are told.
+pub(crate) fn settings(options: &Options) -> Settings {
+    let anchor_period = options.last.map_or(0, |last| (last / history::ANCHORS).as_nanos() as u64);
+    Settings { anchor_period, ..options.settings }
 }
 
 /// Supervises one recording to its end.
@@ -114,6 +125,7 @@ pub(crate) fn run(setup: Setup<'_>) {
         poller,
         store,
         images: Images::default(),
+        history: History::new(options.last),
         files: MappedFiles::default(),
         filling: Vec::new(),
         warned: HashSet::new(),
@@ -197,6 +209,10 @@ impl Supervisor<'_> {
                     Err(error) => self.store.fail(format!("cannot store a mapped file: {error}")),
                 }
             }
+            Message::Frozen(frozen) => descriptors
+                .pop()
+                .into_iter()
+                .for_each(|socket| self.history.add_copy(frozen, socket)),
             Message::BeforeWrite { device, inode } => {
                 let socket = descriptors.pop();
                 if socket.is_some_and(|socket| self.files.before_write((device, inode), socket)) {
@@ -254,6 +270,7 @@ impl Supervisor<'_> {
     fn flush(&mut self) {
         let items = self.images.take();
         self.read_messages();
-        self.store.submit(items);
+        let (finished, now) = (std::mem::take(&mut self.images.finished), self.tree.elapsed());
+        self.store.submit(self.history.pass(items, finished, now));
     }
 }

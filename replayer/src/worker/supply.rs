@@ -5,8 +5,8 @@ use std::fs::File;
 use std::sync::{Arc, Mutex};
 
 use backspool_replay_engine::protocol::BatchId;
-use backspool_trace_format::FileId;
-use backspool_trace_format::file::{Frames, Trace};
+use backspool_trace_format::file::{Frames, OpenSnapshot, Trace};
+use backspool_trace_format::{FileId, ImageId};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
@@ -16,6 +16,7 @@ use crate::{Error, Result, lock};
 const KEPT_BATCHES: usize = 8;
 /// A file stays in memory while any worker maps it, so this only bounds descriptors.
 const KEPT_FILES: usize = 128;
+const KEPT_SNAPSHOTS: usize = 4;
 
 /// The values that were used last, the latest at the back.
 struct Recent<Key, Value> {
@@ -47,26 +48,40 @@ pub struct Supply {
     /// The trace.
     pub trace: Arc<Trace>,
     batches: Mutex<Recent<BatchId, Frames>>,
+    snapshots: Mutex<Recent<(ImageId, usize), OpenSnapshot>>,
     files: Mutex<Recent<FileId, File>>,
 }
 
 impl Supply {
     /// Nothing is read until it is asked for.
     pub fn new(trace: Arc<Trace>) -> Self {
-        Self { trace, batches: Recent::new(KEPT_BATCHES), files: Recent::new(KEPT_FILES) }
+        Self {
+            trace,
+            batches: Recent::new(KEPT_BATCHES),
+            snapshots: Recent::new(KEPT_SNAPSHOTS),
+            files: Recent::new(KEPT_FILES),
+        }
     }
 
     /// A batch, which is empty past the last.
     pub fn batch(&self, id: BatchId) -> Result<Arc<Frames>> {
         let image = self.trace.image(id.image)?;
-        let batches = match id.snapshot {
-            None => Some(&image.batches),
-            Some(index) => image.snapshots.get(index as usize).map(|snapshot| &snapshot.batches),
-        };
-        match batches.and_then(|batches| batches.get(id.index as usize)) {
+        if let Some(index) = id.snapshot {
+            let events =
+                self.snapshot(id.image, index as usize)?.events(&self.trace, id.index as usize)?;
+            return Ok(Arc::new(events.unwrap_or_default()));
+        }
+        match image.batches.get(id.index as usize) {
             Some(batch) => lock(&self.batches).get(id, || Ok(self.trace.read_batch(batch)?)),
             None => Ok(Arc::default()),
         }
+    }
+
+    /// One of an image's snapshots.
+    pub fn snapshot(&self, image: ImageId, index: usize) -> Result<Arc<OpenSnapshot>> {
+        let snapshot =
+            self.trace.image(image)?.snapshots.get(index).ok_or(Error::MissingStart(image))?;
+        lock(&self.snapshots).get((image, index), || Ok(OpenSnapshot::new(&self.trace, snapshot)?))
     }
 
     /// A memfd of a stored file, sealed so that no worker can change it for the others.

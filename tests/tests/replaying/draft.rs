@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use backspool_trace_format::file::{
-    Description, Loss, Outcome, SnapshotPlace, Trace, Writer, append_frame,
-};
+use backspool_trace_format::file::{Description, Loss, Outcome, Trace, Writer, append_frame};
 use backspool_trace_format::frame::{Stream, decode};
 use backspool_trace_format::{Event, EventKind, ImageId, Note, Position, Ticks};
 
@@ -19,7 +17,6 @@ pub struct ImageDraft {
     pub id: ImageId,
     pub events: Vec<Frame>,
     pub notes: Vec<Note>,
-    pub snapshots: Vec<(SnapshotPlace, Vec<Frame>)>,
     pub loss: Option<Loss>,
 }
 
@@ -73,7 +70,7 @@ impl Draft {
                     .extend(frames.iter().map(|f| (decode(f.record).unwrap(), f.payload.to_vec())));
             }
             let notes = trace.notes(image.id).map(Result::unwrap).collect();
-            ImageDraft { id: image.id, events, notes, snapshots: Vec::new(), loss: image.loss }
+            ImageDraft { id: image.id, events, notes, loss: image.loss }
         });
         Self { images: images.collect(), outcome: trace.outcome(), files: Some(Arc::clone(trace)) }
     }
@@ -97,10 +94,6 @@ impl Draft {
                 append_frame(&mut notes, Stream::Notes, note, &[]).unwrap();
             }
             writer.frames(image.id, Stream::Notes, &notes).unwrap();
-            for (place, frames) in &image.snapshots {
-                batches(frames).for_each(|batch| writer.snapshot_events(image.id, &batch).unwrap());
-                writer.snapshot(image.id, *place).unwrap();
-            }
             if let Some(loss) = image.loss {
                 writer.loss(image.id, loss).unwrap();
             }

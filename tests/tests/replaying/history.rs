@@ -1,15 +1,11 @@
-//! Checkpoints, snapshots, the index and parallelism change speed, and never an answer.
+//! Checkpoints, the index and parallelism change speed, and never an answer.
 
 use std::sync::LazyLock;
 
 use backspool_replayer::{Direction, ProbeId, Probes, Replay, Settings, WatchKind, Watchpoint};
-use backspool_trace_format::file::SnapshotPlace;
 use backspool_trace_format::*;
 
-use crate::draft::{Draft, Frame};
-use crate::support::{
-    EVENTFUL, Recorded, State, breaking_at, hits_backwards, hits_forwards, read, run, seek,
-};
+use crate::support::{Recorded, hits_backwards, hits_forwards, read, run, seek};
 
 static LONG_RUN: LazyLock<Recorded> =
     LazyLock::new(|| Recorded::new("long_run.c", &["2000", "32", "8"]));
@@ -78,63 +74,4 @@ fn checkpoints_stay_within_their_budget() {
         let statistics = replay.statistics();
         assert!(statistics.checkpoint_memory <= budget + PROGRAM_MEMORY, "{statistics:?}");
     }
-}
-
-/// The events that build the state that `replay` shows. Untouched stacks are left as zeros.
-fn snapshot_of(replay: &Replay) -> Vec<Frame> {
-    let prelude = |effect, payload| {
-        (Event { kind: EventKind::Prelude, effects: vec![effect], ..Event::default() }, payload)
-    };
-    let mut frames = Vec::new();
-    for &mapping in replay.mappings() {
-        frames.push(prelude(Effect::Map(Box::new(mapping)), Vec::new()));
-        if !mapping.protection.allows(Protection::WRITE)
-            && !matches!(mapping.backing, Backing::File(_))
-        {
-            continue;
-        }
-        for offset in (0..mapping.span.length).step_by(PAGE_SIZE as usize) {
-            let page = Span::new(mapping.span.start + offset, PAGE_SIZE);
-            let bytes = read(replay, page);
-            let is_untouched =
-                mapping.backing == Backing::Anonymous && bytes == [0; PAGE_SIZE as usize];
-            if !is_untouched && !bytes.is_empty() && !mapping.protection.allows(Protection::EXECUTE)
-            {
-                frames.push(prelude(Effect::Write(page), bytes));
-            }
-        }
-    }
-    let threads = replay.threads().iter().map(|(&id, registers)| Box::new((id, registers.clone())));
-    let (kind, effects) =
-        (EventKind::Resume(replay.running_thread()), threads.map(Effect::SetThread).collect());
-    frames.push((Event { kind, effects, ..Event::default() }, Vec::new()));
-    frames
-}
-
-#[test]
-fn a_snapshot_in_the_trace_saves_replaying_what_is_before_it() {
-    let (mut draft, mut original) = (Draft::of(&EVENTFUL.trace), EVENTFUL.replay());
-    let probes = breaking_at(EVENTFUL.breakpoint("visit"));
-    let hits = hits_forwards(&mut original, &probes);
-    let position = hits[hits.len() - 5].0;
-    seek(&mut original, position);
-    let (image, positions) = (draft.images[0].clone(), draft.images[0].positions());
-    let is_before = |&frame: &usize| {
-        image.events[frame].0.kind != EventKind::Prelude && positions[frame] < position
-    };
-    let last_event = (0..positions.len()).rfind(is_before).unwrap();
-    let place = SnapshotPlace {
-        position,
-        next_event: last_event as u64 + 1,
-        last_event_ticks: positions[last_event].ticks,
-    };
-    draft.images[0].snapshots.push((place, snapshot_of(&original)));
-
-    let mut replay = Replay::open(draft.trace(), ImageId::ROOT).unwrap();
-    let end = replay.end();
-    seek(&mut replay, end);
-    assert_eq!(replay.statistics().ticks_replayed, end.ticks.0 - position.ticks.0);
-    seek(&mut original, end);
-    State::of(&original).assert_shown_by(&replay);
-    assert_eq!(hits_backwards(&mut replay, &probes), hits);
 }

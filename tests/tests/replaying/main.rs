@@ -5,6 +5,7 @@ mod draft;
 mod history;
 mod sandbox;
 mod searching;
+mod snapshots;
 mod stepping;
 mod support;
 mod tampering;

@@ -8,7 +8,7 @@ use rkyv::ser::allocator::ArenaHandle;
 use rkyv::util::AlignedVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{PieceHash, limits};
+use super::{Block, PieceHash, SnapshotContents, limits};
 use crate::ImageId;
 use crate::frame::Stream;
 
@@ -31,12 +31,13 @@ impl Kind {
     pub const NOTES: Self = Self(3);
     pub const PIECE: Self = Self(4);
     pub const FILES: Self = Self(5);
-    pub const SNAPSHOT_EVENTS: Self = Self(6);
+    pub const BLOCK: Self = Self(6);
     pub const SNAPSHOT: Self = Self(7);
     pub const LOSS: Self = Self(8);
     pub const WARNING: Self = Self(9);
     pub const OUTCOME: Self = Self(10);
     pub const EXPOSURE: Self = Self(11);
+    pub const SNAPSHOT_CONTENTS: Self = Self(12);
 
     pub fn of_stream(stream: Stream) -> Self {
         match stream {
@@ -191,6 +192,20 @@ impl Encoder {
     pub fn piece(&mut self, hash: PieceHash, bytes: &[u8]) -> io::Result<Chunk> {
         let [subject, start] = hash.0;
         self.encode(Label { subject, start, ..Label::of(Kind::PIECE) }, bytes)
+    }
+
+    /// Pages of snapshots.
+    pub fn block(&mut self, block: &Block) -> io::Result<Chunk> {
+        self.encode(Label { subject: block.number.into(), ..Label::of(Kind::BLOCK) }, &block.bytes)
+    }
+
+    /// What [`Writer::snapshot`](super::Writer::snapshot) takes.
+    pub fn snapshot_contents(
+        &mut self,
+        image: ImageId,
+        contents: &SnapshotContents,
+    ) -> io::Result<Chunk> {
+        self.encode(Label::of_image(Kind::SNAPSHOT_CONTENTS, image), &serialize(contents)?)
     }
 
     /// Whole frames of one stream of an image, which has had `first` frames before them.

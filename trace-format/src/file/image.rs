@@ -1,7 +1,7 @@
 //! What a trace knows of one image without reading its events.
 
 use super::source::Located;
-use super::{Loss, SnapshotPlace};
+use super::{Loss, Snapshot};
 use crate::{Ending, ImageId, Origin, Position, Start};
 
 /// One image of the process tree.
@@ -52,10 +52,14 @@ impl Image {
         (index < self.batches.len()).then_some(index)
     }
 
-    /// The room that its events, notes and snapshots take in the file.
+    /// Whether it begins at its first snapshot, because what came before was left out.
+    pub fn is_shortened(&self) -> bool {
+        self.snapshots.first().is_some_and(|snapshot| snapshot.begins_image)
+    }
+
+    /// The room that its events and notes take in the file.
     pub fn stored_size(&self) -> u64 {
-        let snapshots = self.snapshots.iter().flat_map(|snapshot| &snapshot.batches);
-        let batches = self.batches.iter().chain(&self.notes).chain(snapshots);
+        let batches = self.batches.iter().chain(&self.notes);
         batches.map(|batch| batch.0.header.chunk_size()).sum()
     }
 }
@@ -84,13 +88,4 @@ impl Batch {
 
 pub(super) fn frame_count(batches: &[Batch]) -> u64 {
     batches.last().map_or(0, |batch| batch.frames().end)
-}
-
-/// All the state of an image at one moment, from which a replay can start.
-#[derive(Clone, Debug)]
-pub struct Snapshot {
-    /// The moment, and where the image's events go on from it.
-    pub place: SnapshotPlace,
-    /// Events that build the state from nothing. The last is [`Resume`](crate::EventKind::Resume).
-    pub batches: Vec<Batch>,
 }

@@ -10,6 +10,7 @@ use rkyv::util::AlignedVec;
 
 use super::chunk::{HEADER_SIZE, Header, Kind};
 use super::image::frame_count;
+use super::snapshot::SnapshotRecord;
 use super::source::{Located, Source};
 use super::{
     Batch, Description, Error, Exposure, Image, Loss, Outcome, PREAMBLE_SIZE, PieceHash, Role,
@@ -71,7 +72,7 @@ pub struct Sizes {
 struct Streams {
     events: Vec<Batch>,
     notes: Vec<Batch>,
-    unfinished_snapshot: Vec<Batch>,
+    snapshot_contents: Option<Located>,
     snapshots: Vec<Snapshot>,
     loss: Option<Loss>,
 }
@@ -84,6 +85,7 @@ pub(super) struct Index {
     pub files: Vec<StoredFile>,
     pub mapped: HashMap<FileId, usize>,
     pub pieces: HashMap<PieceHash, Located>,
+    pub blocks: HashMap<u64, Located>,
     pub warnings: Vec<String>,
     pub exposures: Vec<Exposure>,
     pub sizes: Sizes,
@@ -188,18 +190,23 @@ impl<'a> Walk<'a> {
                 let files: Vec<StoredFile> = decode(&self.body(&chunk)?).map_err(malformed)?;
                 files.into_iter().try_for_each(|file| self.add_file(file, &chunk))?;
             }
-            Kind::SNAPSHOT_EVENTS => {
-                extend(&mut self.streams_of(&chunk)?.unfinished_snapshot, chunk)?;
+            Kind::BLOCK => {
+                self.index.blocks.entry(label.subject).or_insert(chunk);
+                self.index.sizes.snapshots += size;
+            }
+            Kind::SNAPSHOT_CONTENTS => {
+                self.streams_of(&chunk)?.snapshot_contents = Some(chunk);
                 self.index.sizes.snapshots += size;
             }
             Kind::SNAPSHOT => {
-                let place = decode(&self.body(&chunk)?).map_err(malformed)?;
+                let SnapshotRecord { place, size, begins_image } =
+                    decode(&self.body(&chunk)?).map_err(malformed)?;
                 let streams = self.streams_of(&chunk)?;
-                let batches = std::mem::take(&mut streams.unfinished_snapshot);
-                if batches.is_empty() || frame_count(&batches) != label.start {
-                    return Err(chunk.damaged("a snapshot lacks some of its events"));
-                }
-                streams.snapshots.push(Snapshot { place, batches });
+                let contents = streams
+                    .snapshot_contents
+                    .take()
+                    .ok_or(chunk.damaged("a snapshot lacks its contents"))?;
+                streams.snapshots.push(Snapshot { place, size, begins_image, contents });
             }
             Kind::LOSS => {
                 let loss = decode(&self.body(&chunk)?).map_err(malformed)?;
@@ -288,7 +295,9 @@ impl<'a> Walk<'a> {
             let NoteKind::Started(start) = first.kind else {
                 return Err(opening.0.damaged("an image does not begin with its start"));
             };
-            streams.snapshots.sort_by_key(|snapshot| snapshot.place.position);
+            streams
+                .snapshots
+                .sort_by_key(|snapshot| (snapshot.place.position, !snapshot.begins_image));
             let image = Image {
                 id,
                 start,

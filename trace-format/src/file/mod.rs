@@ -15,6 +15,8 @@ pub mod limits;
 mod pack;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 mod records;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+mod snapshot;
 mod source;
 mod trace;
 mod writer;
@@ -23,10 +25,11 @@ pub use chunk::{Chunk, Encoder, Record};
 pub use contents::{ContentHash, Contents, PIECE_SIZE, Piece, PieceHash};
 pub use error::Error;
 pub use frames::{Frames, append_frame};
-pub use image::{Batch, Image, Snapshot};
+pub use image::{Batch, Image};
 pub use index::{Condition, Sizes};
 pub use pack::pack;
 pub use records::*;
+pub use snapshot::{Block, OpenSnapshot, PageRun, Paginator, Snapshot, SnapshotContents};
 pub use trace::Trace;
 pub use writer::Writer;
 

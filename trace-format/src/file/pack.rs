@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::io::Write;
 
 use super::{
-    Batch, Description, Error, Image, Loss, Outcome, Role, Status, Trace, Writer, append_frame,
+    Batch, Description, Error, Image, Loss, OpenSnapshot, Outcome, Role, Snapshot, Status, Trace,
+    Writer, append_frame,
 };
 use crate::frame::{MAX_FRAME_SIZE, Stream, decode};
-use crate::{Backing, Effect, Ending, Event, EventKind, FileId, ImageId, NoteKind, Origin};
+use crate::{
+    Backing, Effect, Ending, Event, EventKind, FileId, ImageId, Mapping, NoteKind, Origin,
+};
 
 /// An image that is copied.
 struct Part<'a> {
@@ -48,8 +51,12 @@ pub fn pack(trace: &Trace, process: Option<ImageId>, out: impl Write) -> Result<
         }
         writer.file_record(file.clone())?;
     }
+    let mut blocks = HashSet::new();
     for (part, count) in parts.values().zip(counts) {
         copy_events(trace, part.image, count, &mut writer)?;
+        for snapshot in kept_snapshots(part.image, count) {
+            copy_snapshot(trace, snapshot, &mut blocks, &mut writer)?;
+        }
         copy_notes(trace, part, &mut writer)?;
     }
     writer.finish(outcome)?;
@@ -67,7 +74,7 @@ fn select<'a>(
     description.directory.clone_from(&first.start.directory);
     let mut parts = BTreeMap::from([(id, Part { image: first, until_fork_of: None })]);
     let mut child = first;
-    while let Origin::Fork(parent) = child.start.origin {
+    while let (Origin::Fork(parent), false) = (child.start.origin, child.is_shortened()) {
         let image = trace.image(parent).map_err(|_| Error::NoFork(child.id))?;
         parts.insert(parent, Part { image, until_fork_of: Some(child) });
         child = image;
@@ -112,22 +119,26 @@ fn find_event(
 /// Adds the files that a part maps to `mapped`, and returns how many of its events are kept.
 fn survey(trace: &Trace, part: &Part<'_>, mapped: &mut HashSet<FileId>) -> Result<u64, Error> {
     let child = part.until_fork_of.map(|child| child.id);
+    let mut add = |mapping: &Mapping| {
+        if let Backing::File(place) = mapping.backing {
+            mapped.insert(place.file);
+        }
+    };
+    // Any other snapshot can only map what the events before it have.
+    for snapshot in part.image.snapshots.iter().filter(|snapshot| snapshot.begins_image) {
+        OpenSnapshot::new(trace, snapshot)?.contents().state.mappings.iter().for_each(&mut add);
+    }
     let mut has_forked = false;
     let mut visit = |event: &Event| {
         for effect in &event.effects {
             match effect {
                 Effect::Fork(forked) => has_forked |= Some(*forked) == child,
-                Effect::Map(mapping) => {
-                    if let Backing::File(place) = mapping.backing {
-                        mapped.insert(place.file);
-                    }
-                }
+                Effect::Map(mapping) => add(mapping),
                 _ => {}
             }
         }
         has_forked && event.kind != EventKind::Prelude
     };
-    // A snapshot can only map what the events before it have.
     match (find_event(trace, &part.image.batches, &mut visit)?, child) {
         (Some(count), _) => Ok(count),
         (None, Some(child)) => Err(Error::NoFork(child)),
@@ -151,14 +162,30 @@ fn copy_events(
         let length = kept.map(|frame| frame.header.frame_size()).sum();
         writer.frames(image.id, Stream::Events, &frames[..length])?;
     }
-    let is_whole = count == image.event_count();
-    for snapshot in image.snapshots.iter().filter(|it| is_whole || it.place.next_event < count) {
-        for batch in &snapshot.batches {
-            writer.append(&trace.batch_chunk(batch)?)?;
-        }
-        writer.snapshot(image.id, snapshot.place)?;
-    }
     Ok(())
+}
+
+fn kept_snapshots(image: &Image, count: u64) -> impl Iterator<Item = &Snapshot> {
+    let is_whole = count == image.event_count();
+    image.snapshots.iter().filter(move |it| is_whole || it.place.next_event < count)
+}
+
+/// `blocks` holds the numbers of those that have been copied.
+fn copy_snapshot(
+    trace: &Trace,
+    snapshot: &Snapshot,
+    blocks: &mut HashSet<u32>,
+    writer: &mut Writer<impl Write>,
+) -> Result<(), Error> {
+    let open = OpenSnapshot::new(trace, snapshot)?;
+    let numbers = open.contents().pages.iter().map(|run| run.block);
+    for block in
+        numbers.filter(|&number| blocks.insert(number)).filter_map(|number| trace.block(number))
+    {
+        writer.append(&trace.source().chunk(block)?)?;
+    }
+    let contents = trace.source().chunk(&snapshot.contents)?;
+    Ok(writer.snapshot(&contents, snapshot.place, snapshot.size, snapshot.begins_image)?)
 }
 
 fn copy_notes(

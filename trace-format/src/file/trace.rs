@@ -129,7 +129,27 @@ impl Trace {
         self.image(id)?.batches.get(batch).map(|batch| self.read_batch(batch)).transpose()
     }
 
-    /// Reads a batch of the events of an image or of a snapshot.
+    pub(super) fn source(&self) -> &Source {
+        &self.source
+    }
+
+    pub(super) fn block(&self, number: u32) -> Option<&Located> {
+        self.index.blocks.get(&number.into())
+    }
+
+    pub(super) fn read_block(&self, number: u32) -> Result<AlignedVec, Error> {
+        self.source.body(
+            self.block(number)
+                .ok_or_else(|| io::Error::other("the snapshot belongs to another trace"))?,
+        )
+    }
+
+    /// The pages that snapshots hold, a block at a time.
+    pub fn snapshot_pages(&self) -> impl Iterator<Item = Result<AlignedVec, Error>> {
+        self.index.blocks.values().map(|block| self.source.body(block))
+    }
+
+    /// Reads a batch of the events of an image.
     pub fn read_batch(&self, batch: &Batch) -> Result<Frames, Error> {
         self.source.frames(&batch.0, Stream::Events)
     }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
 use super::chunk::{Kind, Label, Record, serialize};
+use super::snapshot::SnapshotRecord;
 use super::{
     Chunk, Contents, Description, Encoder, Exposure, Loss, MAGIC, Outcome, PREAMBLE_SIZE,
     PieceHash, Role, SnapshotPlace, StoredFile, VERSION,
@@ -57,16 +58,17 @@ impl<W: Write> Writer<W> {
         self.batch(Label::of_image(Kind::of_stream(stream), image), stream, frames)
     }
 
-    /// Adds one batch of events to the snapshot of an image that is being written.
-    pub fn snapshot_events(&mut self, image: ImageId, frames: &[u8]) -> io::Result<()> {
-        self.batch(Label::of_image(Kind::SNAPSHOT_EVENTS, image), Stream::Events, frames)
-    }
-
-    /// Completes the snapshot of an image.
-    pub fn snapshot(&mut self, image: ImageId, place: SnapshotPlace) -> io::Result<()> {
-        let label = Label::of_image(Kind::SNAPSHOT, image);
-        let start = self.frame_counts.remove(&(Kind::SNAPSHOT_EVENTS.0, label.subject));
-        self.record(Label { start: start.unwrap_or(0), ..label }, &place)
+    /// Adds a snapshot whose blocks have all been appended. See [`Snapshot`](super::Snapshot).
+    pub fn snapshot(
+        &mut self,
+        contents: &Chunk,
+        place: SnapshotPlace,
+        size: u64,
+        begins_image: bool,
+    ) -> io::Result<()> {
+        self.append(contents)?;
+        let label = Label { kind: Kind::SNAPSHOT, ..contents.header.label };
+        self.record(label, &SnapshotRecord { place, size, begins_image })
     }
 
     /// Stores a file that is in memory.

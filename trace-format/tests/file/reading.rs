@@ -8,7 +8,7 @@ use backspool_trace_format::*;
 use zip::write::SimpleFileOptions;
 use zip::{CompressionMethod, ZipWriter};
 
-use crate::sample::{self, events, facts, map, open, position};
+use crate::sample::{self, events, facts, open, position};
 
 #[test]
 fn images_form_a_tree_with_their_ends() {
@@ -29,7 +29,7 @@ fn images_form_a_tree_with_their_ends() {
 }
 
 #[test]
-fn batches_and_snapshots_are_read_by_index() {
+fn batches_are_read_by_index() {
     fn shared_between_threads(_: &(impl Send + Sync)) {}
     let trace = open(&sample::trace()).unwrap();
     shared_between_threads(&trace);
@@ -39,11 +39,27 @@ fn batches_and_snapshots_are_read_by_index() {
     assert_eq!(batch[..], events([Effect::Fork(ImageId(4))]));
     assert!(batch.as_ptr().addr().is_multiple_of(ALIGNMENT));
     assert!(trace.events(shell.id, 2).unwrap().is_none());
-    let places: Vec<_> =
-        shell.snapshots.iter().map(|it| (it.place.next_event, it.batches.len())).collect();
-    assert_eq!(places, [(1, 2), (4, 2)]);
-    let first = trace.read_batch(&shell.snapshots[1].batches[0]).unwrap();
-    assert_eq!(first[..], events([map(sample::SHELL)]));
+}
+
+#[test]
+fn snapshots_share_their_pages_and_are_read_a_page_at_a_time() {
+    let trace = open(&sample::trace()).unwrap();
+    let snapshots = &trace.image(ImageId::ROOT).unwrap().snapshots;
+    assert_eq!(
+        Vec::from_iter(snapshots.iter().map(|it| (it.place.next_event, it.size))),
+        [(1, 0x3000), (4, 0x3000)]
+    );
+    assert_eq!(trace.snapshot_pages().map(|pages| pages.unwrap().len()).sum::<usize>(), 0x3000);
+    for (snapshot, own) in snapshots.iter().zip([2, 25]) {
+        let snapshot = OpenSnapshot::new(&trace, snapshot).unwrap();
+        let pages =
+            [0, 1, 2, 3, 4, 5].map(|page| snapshot.page(&trace, Address(page << 12)).unwrap());
+        assert_eq!(
+            pages,
+            [None, Some(0xee), Some(own), Some(0), Some(0xee), None]
+                .map(|byte| Some(vec![byte?; 4096]))
+        );
+    }
 }
 
 #[test]

@@ -85,12 +85,26 @@ pub fn trace() -> Vec<u8> {
         writer.frames(image, Stream::Events, &events).unwrap();
         writer.frames(image, Stream::Notes, &notes).unwrap();
     }
+    let (mut paginator, mut encoder) = (Paginator::default(), Encoder::new().unwrap());
     for (ticks, next_event) in [(25, 4), (2, 1)] {
-        writer.snapshot_events(shell, &events([map(SHELL)])).unwrap();
-        writer.snapshot_events(shell, &events([Effect::SetFsBase(ticks)])).unwrap();
+        let registers = Registers { pc: position(ticks).pc, ..Registers::default() };
+        let span = Span::new(Address(0x1000), 0x4000);
+        let mappings =
+            vec![Mapping { span, protection: Protection::READ_WRITE, backing: Backing::Anonymous }];
+        let state = ImageState {
+            mappings,
+            running: ThreadId::FIRST,
+            threads: vec![(ThreadId::FIRST, registers)],
+        };
+        let mut contents = SnapshotContents { state, pages: Vec::new() };
+        for (address, byte) in [(0x1000, 0xee), (0x2000, ticks as u8), (0x4000, 0xee)] {
+            assert!(paginator.add(&mut contents.pages, Address(address), &[byte; 4096]).is_none());
+        }
+        writer.append(&encoder.block(&paginator.close_block().unwrap()).unwrap()).unwrap();
         let place =
             SnapshotPlace { position: position(ticks), next_event, last_event_ticks: Ticks(1) };
-        writer.snapshot(shell, place).unwrap();
+        let chunk = encoder.snapshot_contents(shell, &contents).unwrap();
+        writer.snapshot(&chunk, place, contents.size(), false).unwrap();
     }
     writer.loss(daemon, Loss::CutOff).unwrap();
     writer.warning("mind this").unwrap();
@@ -115,12 +129,15 @@ pub fn facts(trace: &Trace) -> Vec<String> {
         facts.extend(image.ending.map(|ending| format!("{id} {ending:?}")));
         facts.extend(image.loss.map(|loss| format!("{id} {loss:?}")));
         facts.extend(trace.notes(id).flatten().map(|note| format!("{id} {note:?}")));
-        let snapshots = image.snapshots.iter().map(|it| (Some(it.place), &it.batches));
-        for (place, batches) in snapshots.chain([(None, &image.batches)]) {
-            facts.extend(batches.iter().filter_map(|batch| {
-                let frames = trace.read_batch(batch).ok()?;
-                Some(format!("{id} {place:?} {:?} {:?}", batch.frames(), &frames[..]))
-            }));
+        facts.extend(image.batches.iter().filter_map(|batch| {
+            Some(format!("{id} {:?} {:?}", batch.frames(), &trace.read_batch(batch).ok()?[..]))
+        }));
+        for snapshot in &image.snapshots {
+            let Ok(open) = OpenSnapshot::new(trace, snapshot) else { continue };
+            let events = (0..).map_while(|index| open.events(trace, index).ok()?);
+            facts.extend(
+                events.map(|frames| format!("{id} {:?} {:?}", snapshot.place, &frames[..])),
+            );
         }
     }
     facts

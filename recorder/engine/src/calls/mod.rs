@@ -15,7 +15,7 @@ use alloc::format;
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use backspool_trace_format::{Address, EventKind, Gpr};
 pub use exec::Strings;
-use linux_raw_sys::general::CLOCK_REALTIME;
+use linux_raw_sys::general::{CLOCK_REALTIME, CLONE_NEWPID};
 pub use output::forget_writers;
 pub use pass::Call;
 pub use seccomp::Filters;
@@ -88,7 +88,16 @@ impl Running {
             wait4 | waitid => self.wait_for_child(name, arguments),
             getrlimit | setrlimit | prlimit64 => self.call_on_limit(name, arguments),
             prctl => self.control_process(arguments),
-            unshare => self.unshare(arguments),
+            unshare | setns => {
+                // The next child would be the first process of a new pid namespace.
+                self.snapshots.are_off |=
+                    name == setns || arguments[0] & u64::from(CLONE_NEWPID) != 0;
+                if name == unshare {
+                    self.unshare(arguments)
+                } else {
+                    self.perform(number, arguments)
+                }
+            }
             _ => self.perform(number, arguments),
         }
     }

@@ -96,6 +96,7 @@ fn create(handoff: &Handoff, inheritance: Inheritance, mask: u64) -> Result<Runn
         current: Slot(0),
         schedule: Schedule::new(settings, handoff.image, clock.now()),
         futexes: Default::default(),
+        snapshots: crate::snapshot::Snapshots::new(clock.now()),
         journal,
         clock,
         marks: Default::default(),

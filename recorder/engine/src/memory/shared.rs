@@ -87,6 +87,19 @@ impl Views {
         arguments.map(|argument| self.live_address(Address(argument)).unwrap_or(argument))
     }
 
+    /// All of `span` in parts, each with where the contents that a replay has there can be read.
+    pub fn as_replayed(&self, span: Span) -> impl Iterator<Item = (Span, Address)> + use<> {
+        self.divide(span)
+            .into_iter()
+            .map(|(part, live)| (part, live.map_or(part.start, |live| Address(live + TO_SEEN))))
+    }
+
+    /// Lets go of the real shared memory, in a copy of the process that will never run.
+    pub fn unmap_live_views(&self) {
+        // SAFETY: that zone holds nothing else.
+        let _ = unsafe { sys::unmap(LIVE_VIEWS) };
+    }
+
     /// Drops the views of whatever was at `span`.
     pub(super) fn remove(&mut self, span: Span) {
         if !self.touches(span) {

@@ -184,6 +184,7 @@ impl Image {
             pid: creator.pid,
             parked: creator.parked,
             first_registers: Some(Box::new(registers)),
+            resting: Registers::default(),
             has_ended: false,
             signals: creator.signals.for_child(request.has(CLONE_VFORK)),
             actions: share_or_copy(request.has(CLONE_SIGHAND), &creator.actions),
@@ -325,6 +326,7 @@ impl Running {
         (thread.pid, thread.tid, thread.robust_list) = (pid, pid, Address(0));
         thread.tid_word = request.address_if(CLONE_CHILD_CLEARTID, request.child_tid);
         image.journal.reopen(child);
+        image.snapshots.forked(image.clock.now());
         image.note_start(Origin::Fork(parent));
         image.apply_fork_advice();
         image.enter_child(request);

@@ -38,6 +38,8 @@ pub struct Thread {
     pub parked: Parked,
     /// All its registers, until it first runs.
     pub first_registers: Option<Box<Registers>>,
+    /// All its registers as of when it last gave up the token, for a snapshot.
+    pub resting: Registers,
     pub has_ended: bool,
     pub signals: ThreadSignals,
     pub actions: Rc<RefCell<Actions>>,
@@ -67,6 +69,7 @@ impl Thread {
             pid,
             parked: Parked::default(),
             first_registers: None,
+            resting: Registers::default(),
             has_ended: false,
             signals,
             actions: Rc::new(RefCell::new(actions)),

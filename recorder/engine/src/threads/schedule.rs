@@ -77,6 +77,7 @@ impl Running {
     pub(super) fn release(&mut self) {
         self.commit_effects();
         self.publish_position();
+        self.thread_mut().resting = self.machine.registers();
         if let Some(chaos) = &mut self.schedule.chaos {
             token::rotate(chaos.below(token::waiting().into()) as u32);
         }
@@ -127,6 +128,7 @@ impl Running {
             self.schedule.last_heartbeat = now;
             self.note(NoteKind::Heartbeat);
         }
+        self.snapshot_if_due(now);
         if !self.is_contended() {
             return;
         }

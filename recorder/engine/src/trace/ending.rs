@@ -12,6 +12,7 @@ impl Image {
     /// Logs how the image ends. Nothing is logged after that.
     pub fn close_log(&mut self, ending: Ending) {
         self.commit_effects();
+        self.snapshot_at_end(ending);
         self.commit(EventKind::End(ending));
         self.note(NoteKind::Ended(ending));
         self.journal.ring.is_open = false;

@@ -12,8 +12,8 @@ use backspool_runtime::AddressSpace;
 use backspool_runtime::sys::Result;
 use backspool_trace_format::frame::Stream;
 use backspool_trace_format::{
-    Address, Effect, Event, EventKind, ImageId, Note, NoteKind, Sequence, Span, ThreadId, Ticks,
-    register_check,
+    Address, Effect, Event, EventKind, ImageId, Note, NoteKind, Position, Sequence, Span, ThreadId,
+    Ticks, register_check,
 };
 use hashbrown::HashSet;
 use rkyv::api::high::{HighSerializer, to_bytes_in_with_alloc};
@@ -40,6 +40,9 @@ pub struct Journal {
     record: Vec<u8>,
     arena: Arena,
     last_ticks: Ticks,
+    frames: u64,
+    /// The position of the last fault, and the count of frames and the `last_ticks` before it.
+    last_fault: Option<(Position, u64, Ticks)>,
     /// Digests of what is noted only once in an image.
     said: HashSet<u64>,
     /// How many bytes of output the notes hold.
@@ -58,8 +61,20 @@ impl Journal {
     }
 
     fn over(ring: Ring) -> Self {
-        let (event, payload, record, arena, last_ticks, said, output_noted) = Default::default();
-        Self { ring, event, payload, record, arena, last_ticks, said, output_noted }
+        let (event, payload, record, arena, last_ticks, frames, last_fault, said, output_noted) =
+            Default::default();
+        Self {
+            ring,
+            event,
+            payload,
+            record,
+            arena,
+            last_ticks,
+            frames,
+            last_fault,
+            said,
+            output_noted,
+        }
     }
 
     pub fn image(&self) -> ImageId {
@@ -93,6 +108,15 @@ impl Journal {
             self.said.clear();
         }
         self.said.insert(xxh3_64(subject))
+    }
+
+    /// Where the events go on for a replay that starts at `position`, which is the present one: the
+    /// number of the next frame, and the ticks that it counts from. A fault there is still to come.
+    pub fn place_before(&self, position: Position) -> (u64, Ticks) {
+        match self.last_fault {
+            Some((fault, frames, ticks)) if fault == position => (frames, ticks),
+            _ => (self.frames, self.last_ticks),
+        }
     }
 
     pub fn has_effects(&self) -> bool {
@@ -144,6 +168,7 @@ impl Journal {
 
     fn flush(&mut self, kind: EventKind) {
         self.event.kind = kind;
+        self.frames += 1;
         serialize(&self.event, &mut self.record, &mut self.arena);
         self.ring.append(Stream::Events, &self.record, &self.payload);
         self.event.effects.clear();
@@ -165,6 +190,10 @@ impl Image {
     /// Logs an event at the present position, with the effects gathered since the last.
     pub fn commit(&mut self, kind: EventKind) {
         let journal = &mut self.journal;
+        if matches!(kind, EventKind::Fault) {
+            journal.last_fault =
+                Some((self.machine.position(), journal.frames, journal.last_ticks));
+        }
         journal.event.ticks_since_last = self.machine.ticks.0 - journal.last_ticks.0;
         journal.event.pc = self.machine.pc;
         journal.event.check = register_check(self.machine.general());

@@ -1,0 +1,132 @@
+//! The frozen copies of one image: which stay alive, and which are worth writing once it ends.
+
+use std::os::fd::OwnedFd;
+use std::time::Duration;
+
+use backspool_record_engine::protocol::{Frozen, Occasion};
+
+use crate::store::{Copy, Item};
+
+/// Each copy can come to hold as much memory as the image has. Together they keep to about this.
+const MEMORY: u64 = 2 << 30;
+const FEWEST: u64 = 3;
+const MOST: u64 = 12;
+/// Copies that no failure needs may take one part in this many of the image's life to write.
+const SHARE: u64 = 100;
+
+/// Oldest first.
+#[derive(Default)]
+pub struct Copies(Vec<Copy>);
+
+impl Copies {
+    /// Whether it is a failure, or the copy from which the first step back from one starts.
+    fn serves_failure(&self, index: usize) -> bool {
+        self.0[index..].iter().take(2).any(|copy| copy.frozen.occasion == Occasion::Failure)
+    }
+
+    pub fn add(&mut self, frozen: Frozen, socket: OwnedFd) {
+        let allowed = (MEMORY / frozen.resident.max(1)).clamp(FEWEST, MOST) as usize;
+        self.0.push(Copy { frozen, socket, begins_image: false, is_needed: false });
+        let (times, last): (Vec<u64>, _) =
+            (self.0.iter().map(|copy| copy.frozen.time).collect(), self.0.len() - 1);
+        let droppable =
+            (0..last).filter(|&index| self.0[index].frozen.occasion != Occasion::Anchor);
+        let (needed, spare): (Vec<_>, Vec<_>) =
+            droppable.partition(|&index| self.serves_failure(index));
+        // Dropping where the gap is smallest for its age keeps them denser towards the present.
+        let loss = |index: usize| {
+            let gap = times[index + 1]
+                .saturating_sub(index.checked_sub(1).map_or(0, |before| times[before]));
+            gap as f64 / (times[last].saturating_sub(times[index]) as f64).sqrt()
+        };
+        if spare.len() >= allowed {
+            let victim = spare.into_iter().min_by(|&one, &other| loss(one).total_cmp(&loss(other)));
+            self.0.remove(victim.unwrap_or_default());
+        }
+        // Of many failures, the first and the last tend to matter.
+        else if needed.len() > allowed {
+            self.0.remove(needed[needed.len() / 2]);
+        }
+    }
+
+    /// Drops all that are older than the latest anchor up to `time`, and returns that.
+    pub fn forget_before(&mut self, time: u64) -> Option<&Frozen> {
+        let anchor = self.0.iter().rposition(|copy| {
+            copy.frozen.occasion == Occasion::Anchor && copy.frozen.time <= time
+        })?;
+        self.0.drain(..anchor);
+        self.first()
+    }
+
+    pub fn first(&self) -> Option<&Frozen> {
+        self.0.first().map(|copy| &copy.frozen)
+    }
+
+    /// Makes the first copy the start of its image, whose events are numbered from there.
+    pub fn begin_image(&mut self) {
+        let Some(first) = self.0.first_mut() else { return };
+        (first.begins_image, first.is_needed) = (true, true);
+        let dropped = first.frozen.next_event;
+        self.0.iter_mut().for_each(|copy| {
+            copy.frozen.next_event = copy.frozen.next_event.saturating_sub(dropped)
+        });
+    }
+
+    /// What to write, now that the image has lived for so many nanoseconds and is over.
+    pub fn into_item(mut self, has_failed: bool, life: u64) -> Option<Item> {
+        let last = self.0.len().checked_sub(1)?;
+        let has_failure = self.0.iter().any(|copy| copy.frozen.occasion == Occasion::Failure);
+        for index in 0..=last {
+            self.0[index].is_needed |=
+                has_failed && (self.serves_failure(index) || !has_failure && index == last);
+        }
+        self.0.reverse();
+        self.0.sort_by_key(|copy| !copy.is_needed);
+        Some(Item::Snapshots { copies: self.0, allowance: Duration::from_nanos(life / SHARE) })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::net::UnixStream;
+
+    use super::*;
+
+    fn copies_at(failures: &[u64], resident: u64) -> Copies {
+        let mut copies = Copies::default();
+        for time in 1..=200 {
+            let occasion =
+                if failures.contains(&time) { Occasion::Failure } else { Occasion::Routine };
+            copies.add(
+                Frozen { time, occasion, resident, ..Frozen::default() },
+                UnixStream::pair().unwrap().0.into(),
+            );
+        }
+        copies
+    }
+
+    fn times(copies: &Copies) -> Vec<u64> {
+        copies.0.iter().map(|copy| copy.frozen.time).collect()
+    }
+
+    #[test]
+    fn a_few_are_kept_spread_over_the_run() {
+        let times = times(&copies_at(&[], 1 << 20));
+        assert_eq!((times.len(), times.last()), (12, Some(&200)));
+        assert!(
+            times[0] <= 60 && times.windows(2).all(|pair| pair[1] - pair[0] <= 60),
+            "{times:?}"
+        );
+    }
+
+    #[test]
+    fn an_early_failure_keeps_its_copy_and_the_one_before() {
+        let times = times(&copies_at(&[20], 8 << 30));
+        assert!(times.contains(&19) && times.contains(&20) && times.len() <= 5, "{times:?}");
+    }
+
+    #[test]
+    fn endless_failures_keep_few() {
+        assert!(copies_at(&Vec::from_iter(1..=200), 1 << 20).0.len() <= 13);
+    }
+}
