@@ -3,9 +3,10 @@
 //! The host is freestanding, so it needs its own profile and must not share the `std` features
 //! that the rest of the workspace turns on. `cargo install` offers no other way to ask for that.
 
-use std::env;
+use std::hash::{DefaultHasher, Hasher};
 use std::path::PathBuf;
 use std::process::Command;
+use std::{env, fs};
 
 const TARGET: &str = "x86_64-unknown-linux-gnu";
 const SOURCES: &[&str] = &[
@@ -46,5 +47,8 @@ fn main() {
         .expect("cargo runs");
     assert!(status.success(), "the host binary did not build");
     let binary = target_folder.join(TARGET).join(profile).join("backspool-host");
+    let mut digest = DefaultHasher::new();
+    digest.write(&fs::read(&binary).expect("the host binary was built"));
+    println!("cargo::rustc-env=BACKSPOOL_HOST_BUILD={:016x}", digest.finish());
     println!("cargo::rustc-env=BACKSPOOL_HOST_BINARY={}", binary.display());
 }

@@ -18,6 +18,11 @@ pub fn file_cache() -> Option<PathBuf> {
     Some(base("XDG_CACHE_HOME", ".cache")?.join("backspool/files"))
 }
 
+/// The folder for bundles of translated code.
+pub fn code_cache() -> Option<PathBuf> {
+    Some(file_cache()?.with_file_name("code"))
+}
+
 /// The folder whose sources are stored: the enclosing git checkout, or else the working folder.
 pub fn project() -> io::Result<PathBuf> {
     let working = env::current_dir()?;

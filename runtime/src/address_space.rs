@@ -44,6 +44,8 @@ pub struct AddressSpace {
     /// The regions and the runtime's zones, whatever they hold: few entries, to find gaps in.
     occupied: RangeMap<()>,
     guarded: RangeMap<()>,
+    /// Code from files that has never been writable, and so is what the file holds.
+    unchanged: RangeMap<Region>,
     /// Executable memory that has changed since the code cache last looked.
     pub(crate) stale_code: Vec<Span>,
     /// Whether shared regions are placeholders that fault at every access, as in a recording.
@@ -84,8 +86,8 @@ impl AddressSpace {
         for zone in layout::RESERVED {
             occupied.insert(zone, ());
         }
-        let (regions, guarded) = Default::default();
-        Self { regions, occupied, guarded, stale_code: Vec::new(), hides_shared }
+        let (regions, guarded, unchanged) = Default::default();
+        Self { regions, occupied, guarded, unchanged, stale_code: Vec::new(), hides_shared }
     }
 
     /// What is mapped.
@@ -130,6 +132,15 @@ impl AddressSpace {
         let code =
             self.regions.within(span).filter(|part| part.1.protection.allows(Protection::EXECUTE));
         self.stale_code.extend(code.map(|part| part.0));
+        self.unchanged.remove(span);
+    }
+
+    /// All of the mapping at `address`, if it is code that is still as its file has it.
+    pub(crate) fn unchanged_code(&self, address: Address) -> Option<(Span, FileOffset)> {
+        match self.unchanged.around(address)? {
+            (span, Region { backing: Backing::File(place), .. }) => Some((span, place)),
+            _ => None,
+        }
     }
 
     fn forget(&mut self, span: Span) {
@@ -170,6 +181,12 @@ impl AddressSpace {
         self.forget(span);
         self.regions.insert(span, region);
         self.occupied.insert(span, ());
+        if file >= 0
+            && protection.allows(Protection::EXECUTE)
+            && !protection.allows(Protection::WRITE)
+        {
+            self.unchanged.insert(span, region);
+        }
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use backspool_trace_format::{Address, Gpr, Protection, Span, XSAVE_SIZE};
-use backspool_translator::{Assist, Input};
+use backspool_translator::{Assist, AssistCall, Input, abi};
 use linux_raw_sys::general::{ILL_ILLOPN, SI_KERNEL, SIGILL, SIGTRAP, TRAP_BRKPT};
 
 use crate::extended::{self, COMPACTED, COMPONENTS, Extended};
@@ -32,44 +32,41 @@ fn word(bytes: &[u8]) -> u64 {
 }
 
 impl Machine {
-    /// Performs the instruction at the pc, whose memory operand is at `operand`.
-    pub(crate) fn perform(
-        &mut self,
-        assist: Option<Assist>,
-        length: u64,
-        operand: Address,
-    ) -> Exit {
+    /// Performs the instruction at the pc.
+    pub(crate) fn perform(&mut self, AssistCall { assist, length, segments }: AssistCall) -> Exit {
+        let (length, mut operand) = (u64::from(length), Address(*self.fixed(abi::OPERAND)));
+        if let Some(segment) = segments.iter().position(|&is_added| is_added) {
+            operand = operand + self.segment_bases()[segment];
+        }
         let undefined = Fault::new(SIGILL, ILL_ILLOPN, self.pc, [0, 6, 0]);
         let next = self.pc + length;
         let mask = self[Gpr::Rax] & COMPONENTS;
         let done = match assist {
-            Some(Assist::Input(input)) => {
+            Assist::Input(input) => {
                 self.input = Some((input, length));
                 return match input {
                     Input::ControlRegister if self[Gpr::Rcx] as u32 != 0 => FORBIDDEN,
                     _ => Exit::Input(input),
                 };
             }
-            Some(Assist::SaveLegacyState) => self.save_state(operand, 16, 0b011, None),
-            Some(Assist::SaveState { compacted }) => {
-                self.save_state(operand, 64, mask, Some(compacted))
-            }
-            Some(Assist::RestoreState) => self.restore_state(operand, mask),
-            Some(Assist::PopFlags(size)) => self.pop_flags(size.into()),
-            Some(Assist::InterruptReturn) => {
+            Assist::SaveLegacyState => self.save_state(operand, 16, 0b011, None),
+            Assist::SaveState { compacted } => self.save_state(operand, 64, mask, Some(compacted)),
+            Assist::RestoreState => self.restore_state(operand, mask),
+            Assist::PopFlags(size) => self.pop_flags(size.into()),
+            Assist::InterruptReturn => {
                 return self.interrupt_return().err().unwrap_or(Exit::Arrived);
             }
-            Some(Assist::Breakpoint) => {
+            Assist::Breakpoint => {
                 self.pc = next;
                 return Exit::Fault(Fault::new(SIGTRAP, SI_KERNEL, Address(0), [0, 3, 0]));
             }
-            Some(Assist::DebugTrap) => {
+            Assist::DebugTrap => {
                 self.pc = next;
                 return Exit::Fault(Fault::new(SIGTRAP, TRAP_BRKPT, next, [0, 1, 0]));
             }
-            Some(Assist::Forbidden) => Err(FORBIDDEN),
-            Some(Assist::Undefined) => Err(Exit::Fault(undefined)),
-            Some(Assist::Unsupported) | None => Err(Exit::Unsupported(undefined)),
+            Assist::Forbidden => Err(FORBIDDEN),
+            Assist::Undefined => Err(Exit::Fault(undefined)),
+            Assist::Unsupported => Err(Exit::Unsupported(undefined)),
         };
         done.map(|()| self.pc = next).err().unwrap_or(Exit::Arrived)
     }

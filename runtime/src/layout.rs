@@ -15,9 +15,11 @@ pub const TABLES: Span = Span::new(Address(abi::BLOCK), abi::BLOCK_SIZE);
 /// Where `MAP_32BIT` mappings go.
 pub const LOW_MAPPINGS: Span = between(0x4000_0000, abi::BLOCK);
 /// Where libraries go, within reach of the code cache.
-pub const LIBRARIES: Span = between(0x5555_0000_0000, 0x5555_4000_0000);
+pub const LIBRARIES: Span = between(0x5554_e000_0000, 0x5555_2000_0000);
 /// Translated code.
-pub const CODE_CACHE: Span = between(0x5555_4000_0000, 0x5555_5400_0000);
+pub const CODE_CACHE: Span = between(0x5555_2000_0000, 0x5555_5400_0000);
+/// The part of that where translations from earlier processes go.
+pub const BUNDLES: Span = between(0x5555_2000_0000, 0x5555_4000_0000);
 /// Where a position-independent program goes, as it does natively without ASLR. Its heap follows.
 pub const PROGRAM_BASE: Address = Address(0x5555_5555_4000);
 /// The runtime's own zone. It starts with the host binary: see `host/host.ld`.

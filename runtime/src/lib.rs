@@ -26,6 +26,7 @@ mod watches;
 
 pub use address_space::{AddressSpace, Region};
 pub use backspool_translator::{Access, Accesses, Input};
+pub use code_cache::{Source, Start};
 pub use faults::Fault;
 pub use machine::{Exit, Machine, Mode, Parked};
 pub use range_map::{Piece, RangeMap};

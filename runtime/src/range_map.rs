@@ -31,10 +31,16 @@ impl<T: Piece> RangeMap<T> {
         self.0.is_empty()
     }
 
+    /// The whole span that holds `address`, with its value.
+    pub fn around(&self, address: Address) -> Option<(Span, T)> {
+        let (&start, &(end, value)) = self.0.range(..=address).next_back()?;
+        (address < end).then(|| (Span::between(start, end), value))
+    }
+
     /// The span from `address` to the end of the one that holds it, with its value.
     pub fn at(&self, address: Address) -> Option<(Span, T)> {
-        let (&start, &(end, value)) = self.0.range(..=address).next_back()?;
-        (address < end).then(|| (Span::between(address, end), value.advanced(address.0 - start.0)))
+        let (span, value) = self.around(address)?;
+        Some((Span::between(address, span.end()), value.advanced(address.0 - span.start.0)))
     }
 
     /// The parts of the map inside `span`, in rising order.

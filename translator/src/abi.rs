@@ -48,6 +48,8 @@ pub const WATCH_REACH: u64 = 63;
 pub const CALL_PROLOGUE: u64 = 3;
 /// An indirect call enters this many bytes before the address in [`BRANCH_TABLE`].
 pub const INDIRECT_CALL_PROLOGUE: u64 = 11;
+/// The jump to the next entry of a chain starts this many bytes before an indirect entry.
+pub const CHAIN_JUMP: u64 = INDIRECT_CALL_PROLOGUE + 5;
 
 /// Why translated code was left.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,7 +64,7 @@ pub enum Reason {
     Indirect,
     /// The pc is at a `syscall`.
     Syscall,
-    /// The pc is at an instruction that the runtime performs.
+    /// The pc is at an instruction that the runtime performs. [`SITE`] describes it.
     Assist,
     /// The pc has a breakpoint. [`SITE`] resumes after the probe.
     Breakpoint,

@@ -185,6 +185,15 @@ impl Assembler {
         self.displacement_to(target);
     }
 
+    /// Emits a `nop` whose last five bytes are a jump to `target`, and returns their address.
+    /// It gives a short branch a far target, where control must also fall through.
+    pub fn island(&mut self, target: u64) -> u64 {
+        self.bytes(&[0x0f, 0x1f, 0x84]);
+        let island = self.here();
+        self.jump(target);
+        island
+    }
+
     pub fn jump_through(&mut self, memory: Memory) {
         self.with_memory(false, &[0xff], 4, memory);
     }

@@ -1,7 +1,12 @@
 //! The instructions that the runtime performs, because the CPU's own result would not replay.
 
-use backspool_trace_format::Gpr;
-use iced_x86::{Code, Instruction, Mnemonic, Register};
+use backspool_trace_format::{Address, Gpr};
+use iced_x86::{Code, Instruction, Mnemonic, OpKind, Register};
+
+use crate::abi::{self, Reason};
+use crate::assembler::{Memory, SCRATCH};
+use crate::rewrite::Location;
+use crate::unit::{Emitter, leave};
 
 /// An instruction that reads the machine. Its result is recorded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +53,81 @@ pub enum Assist {
     Unsupported,
     /// Bytes that are no instruction.
     Undefined,
+}
+
+/// An assist as translated code describes it, so that the runtime need not decode the instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AssistCall {
+    /// What to do.
+    pub assist: Assist,
+    /// The instruction's length.
+    pub length: u8,
+    /// Whether the base of FS, and of GS, is to be added to the address at [`abi::OPERAND`].
+    pub segments: [bool; 2],
+}
+
+impl AssistCall {
+    /// Every assist, for an instruction with this register and operand size.
+    fn choices(register: Gpr, size: u8) -> [Assist; 17] {
+        [
+            Assist::Input(Input::Cpuid),
+            Assist::Input(Input::ControlRegister),
+            Assist::Input(Input::Timestamp),
+            Assist::Input(Input::TimestampAndProcessor),
+            Assist::Input(Input::Processor(register)),
+            Assist::Input(Input::Random(register, size)),
+            Assist::SaveLegacyState,
+            Assist::SaveState { compacted: false },
+            Assist::SaveState { compacted: true },
+            Assist::RestoreState,
+            Assist::PopFlags(size),
+            Assist::InterruptReturn,
+            Assist::Breakpoint,
+            Assist::DebugTrap,
+            Assist::Forbidden,
+            Assist::Unsupported,
+            Assist::Undefined,
+        ]
+    }
+
+    fn pack(self) -> u32 {
+        let (register, size) = match self.assist {
+            Assist::Input(Input::Processor(register)) => (register, 0),
+            Assist::Input(Input::Random(register, size)) => (register, size),
+            Assist::PopFlags(size) => (Gpr::Rax, size),
+            _ => (Gpr::Rax, 0),
+        };
+        let choice = Self::choices(register, size).iter().position(|&known| known == self.assist);
+        let choice = choice.expect("every assist is listed") as u8;
+        let segments = u8::from(self.segments[0]) | u8::from(self.segments[1]) << 1;
+        u32::from_le_bytes([choice, register as u8 | size << 4, self.length, segments])
+    }
+
+    /// From what an exit for [`Reason::Assist`] leaves at [`abi::SITE`].
+    pub fn unpack(word: u32) -> Self {
+        let [choice, operand, length, segments] = word.to_le_bytes();
+        let assist =
+            Self::choices(Gpr::ALL[usize::from(operand & 15)], operand >> 4)[usize::from(choice)];
+        Self { assist, length, segments: [segments & 1 != 0, segments & 2 != 0] }
+    }
+}
+
+impl Emitter<'_> {
+    pub fn leave_for_assist(&mut self, instruction: &Instruction, assist: Assist) {
+        if instruction.op0_kind() == OpKind::Memory {
+            self.address_into_scratch(Location::of(instruction));
+            self.out.hot.store(Memory::slot(abi::OPERAND), SCRATCH);
+        }
+        let segments =
+            [Register::FS, Register::GS].map(|segment| instruction.segment_prefix() == segment);
+        let call = AssistCall { assist, length: instruction.len() as u8, segments };
+        leave(
+            &mut self.out.hot,
+            Reason::Assist,
+            Address(instruction.ip()),
+            Some(call.pack().into()),
+        );
+    }
 }
 
 pub fn general(register: Register) -> Gpr {

@@ -2,15 +2,15 @@
 //!
 //! The counter starts below zero, so the budget is spent once its upper half is zero. `jecxz` on
 //! the byte-swapped counter tests that without touching the flags. Comparing an address works the
-//! same way: `lea` subtracts, and `jrcxz` tests.
+//! same way: `lea` subtracts, and `loop` or `jrcxz` tests.
 
 use backspool_trace_format::Address;
-use iced_x86::{Instruction, Mnemonic, OpKind};
+use iced_x86::Instruction;
 
 use crate::abi::{self, Reason};
-use crate::assembler::{Assembler, COUNTER, Memory, RCX, RSP, SCRATCH, ShortBranch};
-use crate::rewrite::uses_stolen_register;
-use crate::select::{self, Kind};
+use crate::assembler::{Assembler, COUNTER, Memory, RCX, RSP, Register, SCRATCH, ShortBranch};
+use crate::budget::Test;
+use crate::select;
 use crate::unit::{Emitter, Routines, Spot, leave};
 
 const JUMP: &[u8] = &[0xe9];
@@ -98,12 +98,14 @@ impl Emitter<'_> {
         self.out.hot.displacement_to(host);
     }
 
-    /// Ticks. Returns the branch taken once the budget is spent, after which rcx must be restored
-    /// from the scratch register.
-    fn tick_within_budget(&mut self) -> Option<ShortBranch> {
+    /// Ticks, if the direct `branch` does. Returns the branch taken once the budget is spent, after
+    /// which rcx must be restored from the scratch register.
+    fn tick_within_budget(&mut self, branch: &Instruction, test: Test) -> Option<ShortBranch> {
         let code = &mut self.out.hot;
-        if !self.request.options.chain {
-            tick(code);
+        if test != Test::AtTick {
+            if select::ticks(branch) {
+                tick(code);
+            }
             return None;
         }
         self.out.scratch_holds = None;
@@ -113,29 +115,25 @@ impl Emitter<'_> {
         Some(spent)
     }
 
-    /// Emits the other side of [`Self::tick_within_budget`], where control cannot fall into it.
-    fn budget_spent(&mut self, spent: ShortBranch, cold: u64) {
-        self.out.hot.bind(spent);
-        self.out.hot.copy(RCX, SCRATCH);
-        self.out.hot.jump(cold);
+    /// Sends the other side of [`Self::tick_within_budget`] to the cold code that comes next.
+    fn island_if_spent(&mut self, spent: ShortBranch) {
+        let island = self.out.hot.island(self.out.cold.here());
+        self.out.hot.aim(spent, island);
+        self.out.cold.copy(RCX, SCRATCH);
     }
 
-    fn leave_if_spent(&mut self, spent: Option<ShortBranch>, pc: u64) {
+    pub fn jump(&mut self, instruction: &Instruction, test: Test) {
+        let target = instruction.near_branch_target();
+        let spent = self.tick_within_budget(instruction, test);
+        self.branch(JUMP, target);
         if let Some(spent) = spent {
-            let stub = self.stub(Reason::Continue, pc, None);
-            self.budget_spent(spent, stub);
+            self.island_if_spent(spent);
+            self.stub(Reason::Continue, target, None);
         }
     }
 
-    pub fn jump(&mut self, instruction: &Instruction) {
-        let target = instruction.near_branch_target();
-        let spent = select::ticks(instruction).then(|| self.tick_within_budget()).flatten();
-        self.branch(JUMP, target);
-        self.leave_if_spent(spent, target);
-    }
-
-    pub fn conditional(&mut self, instruction: &Instruction) {
-        let spent = select::ticks(instruction).then(|| self.tick_within_budget()).flatten();
+    pub fn conditional(&mut self, instruction: &Instruction, test: Test) {
+        let spent = self.tick_within_budget(instruction, test);
         let target = instruction.near_branch_target();
         if let Some(opcode) = conditional_opcode(instruction) {
             self.branch(&opcode, target);
@@ -148,9 +146,7 @@ impl Emitter<'_> {
             self.out.hot.bind(not_taken);
         }
         if let Some(spent) = spent {
-            let not_taken = self.out.hot.short_jump();
-            self.budget_spent(spent, self.out.cold.here());
-            self.out.hot.bind(not_taken);
+            self.island_if_spent(spent);
             self.branch_and_leave(instruction);
         }
     }
@@ -166,21 +162,12 @@ impl Emitter<'_> {
         self.stub(Reason::Continue, instruction.near_branch_target(), None);
     }
 
-    /// Whether the instruction at `index` cannot fault, and overwrites every flag that `inc` does,
-    /// just before a branch that ticks. Then the tick can go first, in its cheapest form.
-    pub fn can_hoist_tick(&self, index: usize) -> bool {
-        use Mnemonic::{Add, And, Cmp, Dec, Inc, Or, Sub, Test, Xor};
-        let [first, second, ..] = &self.unit[index..] else { return false };
-        let (compare, branch) = (&first.instruction, &second.instruction);
-        second.kind == Kind::Conditional
-            && select::ticks(branch)
-            && self.request.options.chain
-            && branch.is_jcc_short_or_near()
-            && matches!(compare.mnemonic(), Add | And | Cmp | Dec | Inc | Or | Sub | Test | Xor)
-            && compare.op_kinds().all(|kind| kind != OpKind::Memory)
-            && !uses_stolen_register(compare)
-            && !second.is_label
-            && !self.program.has_breakpoint(Address(branch.ip()))
+    pub fn test_budget_before(&mut self, instruction: &Instruction) {
+        self.out.hot.with_registers(true, &[0x85], COUNTER, COUNTER); // test
+        self.out.hot.bytes(&[0x0f, 0x89]); // jns
+        self.out.hot.displacement_to(self.out.cold.here());
+        self.out.cold.bytes(self.request.bytes_of(instruction));
+        self.stub(Reason::Continue, instruction.next_ip(), None);
     }
 
     pub fn compare_and_loop(&mut self, index: usize) {
@@ -208,12 +195,16 @@ impl Emitter<'_> {
         }
     }
 
-    pub fn call(&mut self, instruction: &Instruction) {
+    pub fn call(&mut self, instruction: &Instruction, test: Test) {
         let target = instruction.near_branch_target();
         self.push_return_address(instruction);
-        let spent = select::ticks(instruction).then(|| self.tick_within_budget()).flatten();
+        let spent = self.tick_within_budget(instruction, test);
         if !self.request.options.chain {
             return self.branch(JUMP, target);
+        }
+        if let Some(spent) = spent {
+            self.island_if_spent(spent);
+            self.stub(Reason::Continue, target, None);
         }
         switch_to_return_table(&mut self.out.hot, 8);
         self.out.hot.code.push(0xe8);
@@ -222,7 +213,7 @@ impl Emitter<'_> {
             None => self.stub(Reason::LinkCall, target, Some(self.out.hot.here())),
         };
         self.out.hot.displacement_to(callee);
-        self.landing(instruction, spent);
+        self.landing(instruction);
     }
 
     pub fn indirect_call(&mut self, instruction: &Instruction) {
@@ -239,7 +230,7 @@ impl Emitter<'_> {
         code.lea(RCX, Memory::at(RCX, -(abi::INDIRECT_CALL_PROLOGUE as i32)));
         switch_to_return_table(code, 8);
         code.with_registers(false, &[0xff], 2, RCX); // call
-        self.landing(instruction, None);
+        self.landing(instruction);
     }
 
     pub fn indirect_jump(&mut self, instruction: &Instruction) {
@@ -271,56 +262,67 @@ impl Emitter<'_> {
         code.code.push(0xc3);
     }
 
-    /// Where a `ret` arrives, with the return address in rcx and rsp in the scratch register.
-    fn landing(&mut self, call: &Instruction, call_spent: Option<ShortBranch>) {
-        self.spot(call.ip(), Spot { landing: 1, ..Spot::default() });
-        let code = &mut self.out.hot;
-        if let Ok(low) = i32::try_from(call.next_ip()) {
-            code.lea(RCX, Memory::at(RCX, -low));
+    /// Subtracts `expected` from `actual` into rcx, for [`Self::unless_expected`].
+    fn compare_address(&mut self, actual: Register, expected: u64, spare: Register) {
+        let addend = u64::from(self.request.options.fast_loop).wrapping_sub(expected);
+        if let Ok(low) = i32::try_from(addend as i64) {
+            self.out.hot.lea(RCX, Memory::at(actual, low));
         } else {
-            code.constant(RSP, call.next_ip().wrapping_neg());
-            code.lea(RCX, Memory::sum(RSP, RCX));
+            self.out.hot.constant(spare, addend);
+            self.out.hot.lea(RCX, Memory::sum(spare, actual));
         }
-        code.lea(RSP, Memory::at(SCRATCH, 8));
-        let expected = code.if_rcx_is_zero();
-        code.jump(self.out.routines.popped_return_miss);
-        self.leave_if_spent(call_spent, call.near_branch_target());
-        self.arrive(expected, call.next_ip(), self.request.options.exact_budget);
     }
 
-    /// Finishes an indirect branch or return to `pc`, once `expected` says that it was meant.
-    fn arrive(&mut self, expected: ShortBranch, pc: u64, test_budget: bool) {
+    /// Goes to `island` unless the addresses were equal. A branch that is never taken costs no
+    /// room in the predictor, which is what large programs are short of.
+    fn unless_expected(&mut self, island: u64) {
+        let code = &mut self.out.hot;
+        let opcode: &[u8] = match self.request.options.fast_loop {
+            true => &[0xe2],           // loop
+            false => &[0xe3, 2, 0xeb], // jrcxz over a jmp
+        };
+        let unexpected = code.short_branch(opcode);
+        code.aim(unexpected, island);
+    }
+
+    /// Where a `ret` arrives, with the return address in rcx and rsp in the scratch register.
+    fn landing(&mut self, call: &Instruction) {
+        const SHORT_REACH: u64 = 120;
+        self.spot(call.ip(), Spot { landing: 1, ..Spot::default() });
+        self.compare_address(RCX, call.next_ip(), RSP);
+        self.out.hot.lea(RSP, Memory::at(SCRATCH, 8));
+        if self.out.hot.here() - self.out.return_miss_island > SHORT_REACH {
+            self.out.return_miss_island = self.out.hot.island(self.out.routines.popped_return_miss);
+        }
+        self.unless_expected(self.out.return_miss_island);
+        self.arrive(call.next_ip(), self.request.options.exact_budget);
+    }
+
+    /// Finishes an indirect branch or return to `pc`.
+    fn arrive(&mut self, pc: u64, test_budget: bool) {
         if test_budget {
-            let island = self.out.hot.here();
-            self.out.hot.jump(self.out.cold.here());
+            let spent = tick_and_test(&mut self.out.hot);
+            let island = self.out.hot.island(self.out.cold.here());
+            self.out.hot.aim(spent, island);
             self.out.cold.load(RCX, SAVED_RCX);
             self.stub(Reason::Continue, pc, None);
-            self.out.hot.bind(expected);
-            let spent = tick_and_test(&mut self.out.hot);
-            self.out.hot.aim(spent, island);
         } else {
-            self.out.hot.bind(expected);
             tick(&mut self.out.hot);
         }
         self.out.hot.load(RCX, SAVED_RCX);
     }
 
     /// Emits the entry for the branch table, and returns its address.
-    pub fn indirect_entry(&mut self, next_in_chain: u64) -> u64 {
+    pub fn indirect_entry(&mut self, next_in_chain: u64, test_budget: bool) -> u64 {
         let pc = self.request.pc.0;
-        self.align_entry(abi::INDIRECT_CALL_PROLOGUE);
-        let code = &mut self.out.hot;
-        indirect_call_prologue(code);
-        let entry = code.here();
-        if let Ok(low) = i32::try_from(pc) {
-            code.lea(RCX, Memory::at(SCRATCH, -low));
-        } else {
-            code.constant(RCX, pc.wrapping_neg());
-            code.lea(RCX, Memory::sum(RCX, SCRATCH));
-        }
-        let expected = code.if_rcx_is_zero();
-        code.jump(next_in_chain);
-        self.arrive(expected, pc, true);
+        self.align_entry(abi::CHAIN_JUMP);
+        let island = self.out.hot.here();
+        self.out.hot.jump(next_in_chain);
+        indirect_call_prologue(&mut self.out.hot);
+        let entry = self.out.hot.here();
+        self.compare_address(SCRATCH, pc, RCX);
+        self.unless_expected(island);
+        self.arrive(pc, test_budget);
         entry
     }
 }

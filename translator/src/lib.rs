@@ -17,6 +17,7 @@ pub mod abi;
 mod access;
 mod assembler;
 mod assist;
+mod budget;
 mod control;
 mod probes;
 mod rewrite;
@@ -24,5 +25,5 @@ mod select;
 mod unit;
 
 pub use access::{Access, Accesses, Analyser};
-pub use assist::{Assist, Input};
+pub use assist::{Assist, AssistCall, Input};
 pub use unit::{Entry, Fault, Options, Program, Request, Routines, Spot, Translation, Translator};

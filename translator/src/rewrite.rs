@@ -3,17 +3,16 @@
 //! The guest's r10 and r11 live in their slots. An instruction that uses one gets it in the scratch
 //! register, and any new value goes straight back, so a fault never finds a slot out of date.
 
-use backspool_trace_format::Address;
 use iced_x86::{
     Code, CodeSize, Encoder, Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic,
     OpKind, Register as Named,
 };
 
-use crate::abi::{self, Reason};
+use crate::abi;
 use crate::access::{reads, writes};
 use crate::assembler::{COUNTER, Memory, RCX, Register, SCRATCH};
 use crate::assist::general;
-use crate::unit::{Emitter, Entry, Request, Spot, leave};
+use crate::unit::{Emitter, Entry, Request, Spot};
 
 /// Where an instruction says its memory is, before any segment is added.
 #[derive(Clone, Copy)]
@@ -27,7 +26,7 @@ pub struct Location {
 }
 
 impl Location {
-    fn of(instruction: &Instruction) -> Self {
+    pub fn of(instruction: &Instruction) -> Self {
         let relative = instruction.is_ip_rel_memory_operand();
         let (base, index) = (instruction.memory_base(), instruction.memory_index());
         let narrow = base.is_gpr32() || index.is_gpr32();
@@ -252,8 +251,7 @@ impl Emitter<'_> {
         let mut buffer = encoder.take_buffer();
         match encoded {
             Ok(_) => self.out.hot.bytes(&buffer),
-            // The runtime finds no assist for it, and reports it as unsupported.
-            Err(_) => leave(&mut self.out.hot, Reason::Assist, Address(instruction.ip()), None),
+            Err(_) => self.out.hot.bytes(&[0x0f, 0x0b]), // ud2
         }
         buffer.clear();
         encoder.set_buffer(buffer);

@@ -6,6 +6,7 @@ use backspool_trace_format::Address;
 use iced_x86::{Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, Mnemonic};
 
 use crate::assist::Assist;
+use crate::budget::Test;
 use crate::unit::{Program, Request};
 
 /// A forward jump no longer than this is followed, and costs nothing.
@@ -21,6 +22,7 @@ pub struct Selected {
     pub is_label: bool,
     /// Whether one comes from below.
     pub is_loop_head: bool,
+    pub test: Test,
     /// Where its translation starts, once that is emitted.
     pub host: u64,
 }
@@ -35,13 +37,13 @@ pub enum Kind {
     IndirectCall,
     Return,
     Syscall,
-    Assist,
+    Assist(Assist),
 }
 
 impl Kind {
     fn of(instruction: &Instruction) -> Self {
-        if Assist::of(instruction).is_some() {
-            return Self::Assist;
+        if let Some(assist) = Assist::of(instruction) {
+            return Self::Assist(assist);
         }
         match (instruction.flow_control(), instruction.mnemonic()) {
             (_, Mnemonic::Syscall) => Self::Syscall,
@@ -85,6 +87,7 @@ pub fn select(request: &Request<'_>, program: &dyn Program, unit: &mut Vec<Selec
             kind,
             is_label: false,
             is_loop_head: false,
+            test: Test::None,
             host: 0,
         });
         let (mut next, target) = (instruction.next_ip(), instruction.near_branch_target());

@@ -7,6 +7,7 @@ use iced_x86::{Encoder, InstructionInfoFactory};
 
 use crate::abi::{self, Reason};
 use crate::assembler::{Assembler, Memory, RSP, Register, SCRATCH};
+use crate::budget::{self, Test};
 use crate::select::{self, Kind, Selected};
 
 /// How a unit is entered.
@@ -28,6 +29,8 @@ pub struct Options {
     pub chain: bool,
     /// Whether returns test the budget too, so that it stops a run at exactly its last tick.
     pub exact_budget: bool,
+    /// Whether the CPU runs `loop` as fast as any branch, as AMD's do.
+    pub fast_loop: bool,
     /// Whether stores go through the [watch filter](abi::WATCH_FILTER).
     pub watch_writes: bool,
     /// Whether loads do.
@@ -37,11 +40,19 @@ pub struct Options {
 /// What the translator asks about the code around a unit.
 pub trait Program {
     /// The body of the [`Entry::Direct`] unit at `pc`, if there is one.
-    fn body(&self, pc: Address) -> Option<u64>;
+    fn body(&self, _pc: Address) -> Option<u64> {
+        None
+    }
+
     /// Whether the instruction at `pc` has a breakpoint.
-    fn has_breakpoint(&self, pc: Address) -> bool;
+    fn has_breakpoint(&self, _pc: Address) -> bool {
+        false
+    }
+
     /// Whether the instruction at `pc` has been seen to touch shared memory.
-    fn touches_shared_memory(&self, pc: Address) -> bool;
+    fn touches_shared_memory(&self, _pc: Address) -> bool {
+        false
+    }
 }
 
 /// The addresses of the code that all units share.
@@ -155,6 +166,8 @@ pub(crate) struct State {
     pub forward_branches: Vec<(usize, usize)>,
     /// The guest register whose value the scratch register is known to hold.
     pub scratch_holds: Option<Register>,
+    /// The unit's last jump to [`Routines::popped_return_miss`], which later landings may share.
+    pub return_miss_island: u64,
     pub routines: Routines,
     // iced builds its tables on first use, which a warm start never needs.
     pub encoder: Option<Encoder>,
@@ -198,7 +211,7 @@ impl Translator {
         out.cold.restart(request.cold);
         out.spots.clear();
         out.forward_branches.clear();
-        out.scratch_holds = None;
+        (out.scratch_holds, out.return_miss_island) = (None, 0);
         let (table_entry, body) =
             Emitter { request, program, unit: &mut self.selected, out }.emit();
         let State { hot, cold, spots, .. } = &self.state;
@@ -225,8 +238,9 @@ pub(crate) fn leave(code: &mut Assembler, reason: Reason, pc: Address, site: Opt
 impl Emitter<'_> {
     fn emit(mut self) -> (u64, u64) {
         let mut table_entry = 0;
+        let entry_tests = budget::plan(self.request, self.program, self.unit);
         if let Entry::Indirect(next_in_chain) = self.request.entry {
-            table_entry = self.indirect_entry(next_in_chain);
+            table_entry = self.indirect_entry(next_in_chain, entry_tests);
         } else {
             self.align_entry(abi::CALL_PROLOGUE);
             self.out.hot.copy(RSP, SCRATCH);
@@ -236,7 +250,7 @@ impl Emitter<'_> {
         let mut falls_through = true;
         while index < self.unit.len() {
             self.begin_instruction(index);
-            if self.can_hoist_tick(index) {
+            if self.unit[index].test == Test::WithNextTick {
                 self.compare_and_loop(index);
                 index += 1;
             } else {
@@ -282,17 +296,22 @@ impl Emitter<'_> {
     fn instruction(&mut self, index: usize) {
         let instruction = self.unit[index].instruction;
         let pc = Address(instruction.ip());
+        let test = self.unit[index].test;
         match self.unit[index].kind {
+            Kind::Plain if test == Test::Before => {
+                self.test_budget_before(&instruction);
+                self.plain(index);
+            }
             Kind::Plain => self.plain(index),
             Kind::Jump if index + 1 < self.unit.len() => {}
-            Kind::Jump => self.jump(&instruction),
-            Kind::Conditional => self.conditional(&instruction),
-            Kind::Call => self.call(&instruction),
+            Kind::Jump => self.jump(&instruction, test),
+            Kind::Conditional => self.conditional(&instruction, test),
+            Kind::Call => self.call(&instruction, test),
             Kind::IndirectJump => self.indirect_jump(&instruction),
             Kind::IndirectCall => self.indirect_call(&instruction),
             Kind::Return => self.ret(&instruction),
             Kind::Syscall => leave(&mut self.out.hot, Reason::Syscall, pc, None),
-            Kind::Assist => leave(&mut self.out.hot, Reason::Assist, pc, None),
+            Kind::Assist(assist) => self.leave_for_assist(&instruction, assist),
         }
     }
 

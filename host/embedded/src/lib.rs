@@ -11,6 +11,9 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 static HOST: &[u8] = include_bytes!(env!("BACKSPOOL_HOST_BINARY"));
 
+/// Differs between builds of the host binary.
+pub const BUILD: &str = env!("BACKSPOOL_HOST_BUILD");
+
 /// A sealed, close-on-exec memfd of the host binary, for `execveat`.
 pub fn open() -> io::Result<OwnedFd> {
     let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;

@@ -7,6 +7,7 @@
 
 extern crate alloc;
 
+mod bundles;
 mod calls;
 mod clock;
 mod cpu;

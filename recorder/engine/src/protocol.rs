@@ -7,7 +7,9 @@
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU32, AtomicU64};
 
-use backspool_trace_format::{Ending, FileId, ImageId, Origin, OutputStream, Position, Ticks};
+use backspool_trace_format::{
+    Ending, FileId, FileOffset, ImageId, Origin, OutputStream, Position, Span, Ticks,
+};
 use rkyv::{Archive, Deserialize, Serialize};
 
 /// The exit status of a recording that failed for a reason of backspool's own.
@@ -29,8 +31,37 @@ pub struct Tree {
     pub root_pid: u32,
     /// How to record.
     pub settings: Settings,
+    /// How the paths of bundles of translated code start. With an empty one, none are used.
+    pub bundle_prefix: ShortPath,
     /// A bit for each hash of a device and inode: set once any process has mapped such a file.
     pub mapped_files: [[AtomicU64; 16]; 16],
+}
+
+/// A path that ends with a NUL.
+#[repr(C)]
+#[derive(Debug)]
+pub struct ShortPath([u8; 1024]);
+
+impl Default for ShortPath {
+    fn default() -> Self {
+        Self([0; 1024])
+    }
+}
+
+impl ShortPath {
+    /// It is empty if `path` does not fit.
+    pub fn new(path: &[u8]) -> Self {
+        let mut short = Self::default();
+        if path.len() < short.0.len() {
+            short.0[..path.len()].copy_from_slice(path);
+        }
+        short
+    }
+
+    /// Its bytes, without the NUL.
+    pub fn bytes(&self) -> &[u8] {
+        self.0.split(|&byte| byte == 0).next().unwrap_or_default()
+    }
 }
 
 /// The options that reach the engine.
@@ -98,6 +129,16 @@ pub enum Message {
     },
     /// A copy of an image has been frozen. Carries the socket that leads to it.
     Frozen(Frozen),
+    /// A [source](backspool_runtime::Source) had code that its bundle lacks. Carries a memfd of the
+    /// [starts](backspool_runtime::Start), as little-endian words.
+    NewCode {
+        /// Where it is mapped.
+        span: Span,
+        /// Where it comes from.
+        place: FileOffset,
+        /// How it was translated.
+        fast_loop: bool,
+    },
     /// This image's ring is filling up.
     Drain(ImageId),
     /// The root process is about to end in this way. Carries a socket. The supervisor finishes the

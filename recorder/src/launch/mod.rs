@@ -28,7 +28,7 @@ use self::program::Program;
 use crate::console::Console;
 use crate::credentials::Environment;
 use crate::output::Output;
-use crate::store::Sink;
+use crate::store::{Sink, bundles};
 use crate::supervisor::{self, Setup, SharedTree};
 use crate::system::Process;
 use crate::{Error, Options};
@@ -40,8 +40,11 @@ pub fn record(options: &Options) -> Result<Infallible, Error> {
     let inherited = Inherited::take_over();
     let program = Program::find(&options.command)?;
     let environment = Environment::mask(inherited::environment(), &options.pass_env);
-    let (tree, tree_file) = SharedTree::create(std::process::id(), supervisor::settings(options))
-        .map_err(Error::during("share memory with the supervisor"))?;
+    let code_cache = crate::folders::code_cache();
+    let prefix = code_cache.as_deref().map(bundles::prefix).unwrap_or_default();
+    let (tree, tree_file) =
+        SharedTree::create(std::process::id(), supervisor::settings(options), &prefix)
+            .map_err(Error::during("share memory with the supervisor"))?;
     let (socket, engine_socket) =
         supervisor::socket_pair().map_err(Error::during("connect to the supervisor"))?;
     let root = Process::open(std::process::id()).map_err(Error::during("open a pidfd"))?;
@@ -59,7 +62,7 @@ pub fn record(options: &Options) -> Result<Infallible, Error> {
     // The first chunk is written now, so that a kill at any later moment leaves a trace.
     let sink = Sink::new(file, &describe::describe(options, &environment), environment.secrets);
     let cache = crate::folders::file_cache();
-    let setup = Setup { options, socket, root, tree, output, sink, console, cache };
+    let setup = Setup { options, socket, root, tree, output, sink, console, cache, code_cache };
     if let Err((setup, cause)) = detach::spawn(setup, &mut kept, supervisor::run) {
         setup.output.discard();
         return Err(Error::during("start the supervisor")(cause));

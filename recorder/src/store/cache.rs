@@ -24,6 +24,8 @@ const CAPACITY: u64 = 2 << 30;
 const WORTHWHILE_SIZES: std::ops::Range<u64> = 32 << 10..CAPACITY / 2;
 /// A list of companions is made again after this long, to notice debug packages installed since.
 const LIST_LIFETIME: Duration = Duration::from_secs(60 * 60);
+/// Smaller entries count as this large, which bounds their number and so the time to trim.
+const LEAST_WEIGHT: u64 = 64 << 10;
 /// Stands for an offset after the last piece of an entry.
 const END: u64 = u64::MAX;
 
@@ -54,12 +56,10 @@ impl NewEntry {
 impl Cache {
     /// A cache that does nothing unless the folder is the user's alone.
     pub fn open(folder: Option<PathBuf>) -> Self {
-        let is_private = |folder: &PathBuf| {
-            let metadata = folders::create_private(folder).and_then(|()| folder.metadata());
-            metadata
-                .is_ok_and(|status| status.uid() == geteuid().as_raw() && status.mode() & 0o77 == 0)
-        };
-        Self { folder: folder.filter(is_private), has_grown: AtomicBool::new(false) }
+        Self {
+            folder: folder.filter(|folder| is_private(folder)),
+            has_grown: AtomicBool::new(false),
+        }
     }
 
     fn path(&self, id: FileId, kind: &str) -> Option<PathBuf> {
@@ -131,10 +131,20 @@ impl Cache {
     }
 }
 
-fn trim(folder: &Path, capacity: u64) {
+/// Makes the folder if need be, and says whether it is the user's alone.
+pub fn is_private(folder: &Path) -> bool {
+    let metadata = folders::create_private(folder).and_then(|()| folder.metadata());
+    metadata.is_ok_and(|status| status.uid() == geteuid().as_raw() && status.mode() & 0o77 == 0)
+}
+
+pub fn trim(folder: &Path, capacity: u64) {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| {
         let status = entry.metadata().ok()?;
-        Some((status.atime().max(status.mtime()), status.blocks() * 512, entry.path()))
+        Some((
+            status.atime().max(status.mtime()),
+            (status.blocks() * 512).max(LEAST_WEIGHT),
+            entry.path(),
+        ))
     });
     let mut entries: Vec<_> = entries.collect();
     entries.sort_unstable();

@@ -7,6 +7,7 @@
 //! With `--keep failed`, items are held in memory at first, so that a quick pass costs no work.
 
 mod backlog;
+pub(crate) mod bundles;
 mod cache;
 mod companions;
 mod files;

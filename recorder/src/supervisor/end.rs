@@ -70,6 +70,7 @@ impl Supervisor<'_> {
         }
         drop(end);
         self.store.tidy();
+        self.bundler.finish();
     }
 
     fn give_up(&mut self, errno: i32) -> u8 {

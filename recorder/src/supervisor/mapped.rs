@@ -1,12 +1,12 @@
 //! The files that guests have mapped: each is stored once, and watched for changes.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
 use backspool_trace_format::FileId;
@@ -23,7 +23,7 @@ struct Watched {
 
 #[derive(Default)]
 pub struct MappedFiles {
-    seen: HashSet<FileId>,
+    seen: HashMap<FileId, PathBuf>,
     by_inode: HashMap<(u64, u64), Vec<Watched>>,
 }
 
@@ -35,7 +35,8 @@ impl MappedFiles {
         path: Vec<u8>,
         descriptor: OwnedFd,
     ) -> io::Result<Option<MappedFile>> {
-        if !self.seen.insert(id) {
+        let path = PathBuf::from(OsString::from_vec(path));
+        if self.seen.insert(id, path.clone()).is_some() {
             return Ok(None);
         }
         let shared = File::from(descriptor);
@@ -45,11 +46,16 @@ impl MappedFiles {
         }
         // The guest's own description may hold a lock, or keep the file from being executed.
         let file = crate::system::reopen(&shared).unwrap_or(shared);
-        let (path, version) = (PathBuf::from(OsString::from_vec(path)), Version::of(&metadata));
+        let version = Version::of(&metadata);
         let waiters = Arc::default();
         let watched = Watched { path: path.clone(), version, waiters: Arc::downgrade(&waiters) };
         self.by_inode.entry(version.inode).or_default().push(watched);
         Ok(Some(MappedFile { id, path, file, version, _waiters: waiters }))
+    }
+
+    /// Where a file was when it was last mapped.
+    pub fn path(&self, id: FileId) -> Option<&Path> {
+        self.seen.get(&id).map(PathBuf::as_path)
     }
 
     /// Holds `socket` open until this file is stored. Returns whether that makes the guest wait.

@@ -24,6 +24,7 @@ use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use backspool_record_engine::protocol::Message;
+use backspool_runtime::Source;
 use backspool_trace_format::ImageId;
 use nix::errno::Errno;
 use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags};
@@ -38,6 +39,7 @@ use self::mapped::MappedFiles;
 pub use self::shared::SharedTree;
 use crate::console::Console;
 use crate::output::Output;
+use crate::store::bundles::Bundler;
 use crate::store::{Item, Sink, Store};
 use crate::system::Process;
 use crate::{Keep, Options, Settings};
@@ -70,6 +72,8 @@ pub(crate) struct Setup<'a> {
     pub console: Console,
     /// The folder of the file cache.
     pub cache: Option<PathBuf>,
+    /// The folder for bundles of translated code.
+    pub code_cache: Option<PathBuf>,
 }
 
 struct Supervisor<'a> {
@@ -84,6 +88,7 @@ struct Supervisor<'a> {
     images: Images,
     history: History,
     files: MappedFiles,
+    bundler: Bundler,
     /// The images that have asked for room.
     filling: Vec<ImageId>,
     warned: HashSet<String>,
@@ -100,7 +105,7 @@ pub(crate) fn settings(options: &Options) -> Settings {
 
 /// Supervises one recording to its end.
 pub(crate) fn run(setup: Setup<'_>) {
-    let Setup { options, socket, root, tree, output, sink, console, cache } = setup;
+    let Setup { options, socket, root, tree, output, sink, console, cache, code_cache } = setup;
     let start = || -> io::Result<_> {
         let poller = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         poller.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, SOCKET))?;
@@ -127,6 +132,7 @@ pub(crate) fn run(setup: Setup<'_>) {
         images: Images::default(),
         history: History::new(options.last),
         files: MappedFiles::default(),
+        bundler: Bundler::new(code_cache),
         filling: Vec::new(),
         warned: HashSet::new(),
         escalation: 0,
@@ -217,6 +223,11 @@ impl Supervisor<'_> {
                 let socket = descriptors.pop();
                 if socket.is_some_and(|socket| self.files.before_write((device, inode), socket)) {
                     self.store.stop_deferring();
+                }
+            }
+            Message::NewCode { span, place, fast_loop } => {
+                if let Some((path, starts)) = self.files.path(place.file).zip(descriptors.pop()) {
+                    self.bundler.report(Source { span, place, fast_loop }, path, starts);
                 }
             }
             // Engines that got room at once could keep the socket from ever being empty.

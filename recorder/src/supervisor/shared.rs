@@ -3,9 +3,13 @@
 use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
-use backspool_record_engine::protocol::{LogHeader, RING_OFFSET, RING_SIZE, Settings, Tree};
+use backspool_record_engine::protocol::{
+    LogHeader, RING_OFFSET, RING_SIZE, Settings, ShortPath, Tree,
+};
 use backspool_trace_format::{ImageId, PAGE_SIZE};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
@@ -26,14 +30,20 @@ fn monotonic_time() -> u64 {
 }
 
 impl SharedTree {
-    pub fn create(root_pid: u32, settings: Settings) -> io::Result<(Self, File)> {
+    pub fn create(
+        root_pid: u32,
+        settings: Settings,
+        bundle_prefix: &Path,
+    ) -> io::Result<(Self, File)> {
         let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
         let file = File::from(memfd_create(c"backspool-tree", flags)?);
         file.set_len((size_of::<Tree>() as u64).next_multiple_of(PAGE_SIZE))?;
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
         let (map, start_time) = (MmapRaw::map_raw(&file)?, monotonic_time());
         let next_image = AtomicU32::new(ImageId::ROOT.0 + 1);
-        let tree = Tree { next_image, start_time, root_pid, settings, ..Tree::default() };
+        let bundle_prefix = ShortPath::new(bundle_prefix.as_os_str().as_bytes());
+        let tree =
+            Tree { next_image, start_time, root_pid, settings, bundle_prefix, ..Tree::default() };
         // SAFETY: the mapping is aligned and large enough, and is not shared with anyone yet.
         unsafe { map.as_mut_ptr().cast::<Tree>().write(tree) };
         Ok((Self { map, start_time }, file))

@@ -59,13 +59,23 @@ impl Recording {
         secrets.add(b"MY_TOKEN", SECRET);
         let sink = Sink::new(file, &Description::default(), secrets);
         let (child, stderr) = (idle_process(), tempfile::tempfile().unwrap());
-        let (tree, _) = SharedTree::create(child.id(), options.settings).unwrap();
+        let (tree, _) = SharedTree::create(child.id(), options.settings, "".as_ref()).unwrap();
         let root = Process::open(child.id()).unwrap();
         let console = Console::new(Some(stderr.try_clone().unwrap().into()));
         let (socket, ours) = socket_pair().unwrap();
         let supervisor = thread::spawn(move || {
             let options = &options;
-            run(Setup { options, socket, root, tree, output, sink, console, cache: None });
+            run(Setup {
+                options,
+                socket,
+                root,
+                tree,
+                output,
+                sink,
+                console,
+                cache: None,
+                code_cache: None,
+            });
         });
         Self { folder, trace, root: child, socket: ours, stderr, supervisor }
     }

@@ -4,97 +4,46 @@
 //! who branches to it, and its space comes back when the full cache is flushed. No thread is ever
 //! inside a unit meanwhile: all but the running one have left translated code.
 
+mod bundle;
+mod directory;
+mod patch;
+mod sharing;
+mod unit;
+
 use alloc::borrow::ToOwned;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 use core::ptr;
 
 use backspool_trace_format::{Address, PAGE_SIZE, Span};
-use backspool_translator::{Entry, Options, Program, Request, Routines, Spot, Translator, abi};
-use hashbrown::{HashMap, HashSet};
+use backspool_translator::{
+    Entry, Fault, Options, Program, Request, Routines, Spot, Translator, abi,
+};
 use linux_raw_sys::general::{
     MAP_ANONYMOUS, MAP_NORESERVE, MAP_POPULATE, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE,
 };
 
+pub use self::bundle::{Source, Start};
+use self::directory::{Bare, Directory};
+pub use self::patch::link;
+use self::patch::{write_code, write_jump};
+use self::sharing::Sharing;
+pub use self::unit::{Offset, Way};
+use self::unit::{Unit, Units};
 use crate::{layout, switch, sys};
 
-const BASE: u64 = layout::CODE_CACHE.start.0;
-/// The shared routines come first, then room for one temporary unit.
-const TEMPORARY_HOT: u64 = BASE + PAGE_SIZE;
+/// How many guest bytes one unit may cover.
+pub const CODE_WINDOW: usize = 1024;
+/// How many instructions one unit may have.
+pub const UNIT_INSTRUCTIONS: usize = 64;
+const LARGEST_UNIT: u64 = 64 << 10;
+/// After the bundles come the shared routines, then room for one temporary unit.
+const ROUTINES: u64 = layout::BUNDLES.end().0;
+const TEMPORARY_HOT: u64 = ROUTINES + PAGE_SIZE;
 const TEMPORARY_COLD: u64 = TEMPORARY_HOT + LARGEST_UNIT;
 const HOT_START: u64 = TEMPORARY_COLD + LARGEST_UNIT;
-const COLD_START: u64 = BASE + (192 << 20);
+const COLD_START: u64 = ROUTINES + (192 << 20);
 const COLD_END: u64 = layout::CODE_CACHE.end().0;
-const LARGEST_UNIT: u64 = 64 << 10;
-
-/// How a cached unit is looked up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[repr(u8)]
-pub enum Way {
-    Direct,
-    Indirect,
-    Redirected,
-}
-
-/// Host addresses are offsets from the start of the cache.
-#[derive(Clone, Copy, Debug)]
-#[repr(C)]
-struct Unit {
-    pc: Address,
-    start: u32,
-    body: u32,
-    table_entry: u32,
-    next_in_chain: u32,
-    first_spot: u32,
-    guest_length: u16,
-    way: Way,
-    is_live: bool,
-}
-
-impl Unit {
-    fn span(&self) -> Span {
-        Span::new(self.pc, self.guest_length.into())
-    }
-}
-
-/// What the translator asks about.
-#[derive(Default)]
-pub struct Directory {
-    bodies: HashMap<(Address, Way), u32>,
-    pub breakpoints: HashSet<Address>,
-    pub touch_shared_memory: HashSet<Address>,
-}
-
-impl Program for Directory {
-    fn body(&self, pc: Address) -> Option<u64> {
-        self.bodies.get(&(pc, Way::Direct)).map(|&body| host(body))
-    }
-
-    fn has_breakpoint(&self, pc: Address) -> bool {
-        self.breakpoints.contains(&pc)
-    }
-
-    fn touches_shared_memory(&self, pc: Address) -> bool {
-        self.touch_shared_memory.contains(&pc)
-    }
-}
-
-/// A program with no probes and no other units.
-struct Bare;
-
-impl Program for Bare {
-    fn body(&self, _: Address) -> Option<u64> {
-        None
-    }
-
-    fn has_breakpoint(&self, _: Address) -> bool {
-        false
-    }
-
-    fn touches_shared_memory(&self, _: Address) -> bool {
-        false
-    }
-}
 
 /// How far a temporary unit may run.
 #[derive(Clone, Copy)]
@@ -111,6 +60,7 @@ pub struct CodeCache {
     options: Options,
     max_instructions: usize,
     pub directory: Directory,
+    pub sharing: Sharing,
     units: Vec<Unit>,
     spots: Vec<Spot>,
     /// The units that depend on each page. It is brought up to date only to drop some.
@@ -123,39 +73,9 @@ pub struct CodeCache {
     pub generation: u64,
 }
 
-const fn host(offset: u32) -> u64 {
-    BASE + offset as u64
-}
-
-const fn offset(host: u64) -> u32 {
-    host.wrapping_sub(BASE) as u32
-}
-
-/// The host address whose low half translated code left in [`abi::SITE`].
-pub const fn site_address(low: u32) -> u64 {
-    host(low.wrapping_sub(BASE as u32))
-}
-
-fn write_code(address: u64, code: &[u8]) {
-    assert!(address >= BASE && address + code.len() as u64 <= COLD_END);
-    let to = ptr::with_exposed_provenance_mut(address as usize);
-    // SAFETY: the cache is mapped for as long as a `CodeCache` exists, and holds no Rust value.
-    unsafe { ptr::copy_nonoverlapping(code.as_ptr(), to, code.len()) };
-}
-
-/// Points the 32-bit displacement at `site` to `target`.
-pub fn link(site: u64, target: u64) {
-    write_code(site, &(target.wrapping_sub(site + 4) as u32).to_le_bytes());
-}
-
-fn write_jump(address: u64, target: u64) {
-    write_code(address, &[0xe9]);
-    link(address + 1, target);
-}
-
 /// Whether `host` is in a unit that the next temporary one will overwrite.
 pub fn is_temporary(host: u64) -> bool {
-    host < HOT_START
+    (TEMPORARY_HOT..HOT_START).contains(&host)
 }
 
 impl CodeCache {
@@ -168,21 +88,28 @@ impl CodeCache {
         let tables = Span::between(Address(abi::BRANCH_TABLE), layout::TABLES.end());
         // SAFETY: these zones are set aside for this.
         unsafe {
-            sys::map_at(layout::CODE_CACHE, PROT_READ | PROT_WRITE | PROT_EXEC, flags, -1, 0)?;
+            sys::map_at(
+                Span::between(Address(ROUTINES), Address(COLD_END)),
+                PROT_READ | PROT_WRITE | PROT_EXEC,
+                flags,
+                -1,
+                0,
+            )?;
             sys::map_zeros(Span::between(layout::TABLES.start, tables.start), 0)?;
             sys::map_zeros(tables, MAP_POPULATE)?;
             ptr::with_exposed_provenance_mut::<u64>(abi::LEAVE as usize)
                 .write(switch::leave_routine());
         }
         let mut translator = Translator::default();
-        let (routines, code) = translator.routines(BASE);
-        write_code(BASE, code);
+        let (routines, code) = translator.routines(ROUTINES);
+        write_code(ROUTINES, code);
         let mut cache = Self {
             translator,
             routines,
             options,
             max_instructions,
             directory: Directory::default(),
+            sharing: Sharing::default(),
             units: Vec::new(),
             spots: Vec::new(),
             by_page: BTreeMap::new(),
@@ -211,6 +138,9 @@ impl CodeCache {
         self.table(abi::BRANCH_TABLE).fill(branch_miss);
         self.table(abi::RETURN_TABLE).fill(return_miss);
         self.directory.bodies.clear();
+        self.directory.bundles.clear();
+        self.sharing.sources.clear();
+        self.sharing.reported = 0;
         self.units.clear();
         self.spots.clear();
         self.by_page.clear();
@@ -231,7 +161,7 @@ impl CodeCache {
 
     /// The body of the unit at `pc`.
     pub fn find(&self, pc: Address, way: Way) -> Option<u64> {
-        self.directory.bodies.get(&(pc, way)).map(|&body| host(body))
+        self.directory.bodies.get(&(pc, way)).map(|body| body.host())
     }
 
     fn make_room(&mut self) -> bool {
@@ -245,12 +175,11 @@ impl CodeCache {
     /// Translates and keeps a unit. Returns its body, and the guest bytes that it depends on.
     pub fn translate(&mut self, pc: Address, way: Way, code: &[u8]) -> Option<(u64, Span)> {
         self.make_room();
-        let next_in_chain = if way == Way::Indirect { *self.chain_head(pc) } else { BASE };
         let mut request = Request {
             pc,
             code,
             entry: if way == Way::Indirect {
-                Entry::Indirect(next_in_chain)
+                Entry::Indirect(self.routines.branch_miss)
             } else {
                 Entry::Direct
             },
@@ -269,26 +198,21 @@ impl CodeCache {
         let translation = self.translator.translate(&request, program)?;
         write_code(self.hot, translation.hot);
         write_code(self.cold, translation.cold);
-        let unit = Unit {
-            pc,
-            start: offset(self.hot),
-            body: offset(translation.body),
-            table_entry: offset(translation.table_entry),
-            next_in_chain: offset(next_in_chain),
-            first_spot: self.spots.len() as u32,
-            guest_length: translation.guest_length as u16,
-            way,
-            is_live: true,
-        };
+        let unit = Unit::new(pc, way, self.hot, self.spots.len(), &translation);
         self.hot += translation.hot.len() as u64;
         self.cold += translation.cold.len() as u64;
         self.spots.extend_from_slice(translation.spots);
         self.units.push(unit);
-        self.directory.bodies.insert((pc, way), unit.body);
-        if way == Way::Indirect {
-            *self.chain_head(pc) = host(unit.table_entry);
+        self.publish(&unit);
+        Some((unit.body.host(), unit.span()))
+    }
+
+    fn publish(&mut self, unit: &Unit) {
+        self.directory.bodies.insert((unit.pc, unit.way), unit.body);
+        if unit.way == Way::Indirect {
+            let next = core::mem::replace(self.chain_head(unit.pc), unit.table_entry());
+            patch::set_next_in_chain(unit.table_entry(), next);
         }
-        Some((host(unit.body), unit.span()))
     }
 
     /// Translates a unit that is good for one run, and leaves at its first tick or sooner.
@@ -317,28 +241,26 @@ impl CodeCache {
         Some((translation.body, Span::new(pc, translation.guest_length)))
     }
 
-    fn spots_of(&self, index: usize) -> &[Spot] {
-        let end =
-            self.units.get(index + 1).map_or(self.spots.len(), |next| next.first_spot as usize);
-        &self.spots[self.units[index].first_spot as usize..end]
+    /// The units of a bundle, or else those that were translated here.
+    fn units(&self, bundle: Option<usize>) -> Units<'_> {
+        let own = Units { list: &self.units, spots: &self.spots };
+        bundle.map_or(own, |number| self.directory.bundles[number].units())
     }
 
     /// The guest instruction that faulted at this host address, and how to recover its state.
-    pub fn explain(&self, address: u64) -> Option<(Address, backspool_translator::Fault)> {
-        let (pc, start, spots) = if is_temporary(address) {
-            (self.temporary.0, TEMPORARY_HOT, &self.temporary.1[..])
-        } else {
-            let index =
-                self.units.partition_point(|unit| host(unit.start) <= address).checked_sub(1)?;
-            (self.units[index].pc, host(self.units[index].start), self.spots_of(index))
-        };
-        let fault = Spot::explain(spots, address.checked_sub(start)?)?;
-        Some((pc + fault.guest_offset, fault))
+    pub fn explain(&self, address: u64) -> Option<(Address, Fault)> {
+        if is_temporary(address) {
+            let fault = Spot::explain(&self.temporary.1, address - TEMPORARY_HOT)?;
+            return Some((self.temporary.0 + fault.guest_offset, fault));
+        }
+        let mut bundles = self.directory.bundles.iter();
+        self.units(bundles.position(|bundle| bundle.host.contains(Address(address))))
+            .explain(address)
     }
 
     /// The guest code that the live units were made from.
     pub fn translated_spans(&self) -> impl Iterator<Item = Span> {
-        self.units.iter().filter(|unit| unit.is_live).map(Unit::span)
+        self.units.iter().filter(|unit| unit.is_live()).map(Unit::span)
     }
 
     /// Drops the units that depend on any byte of `span`.
@@ -354,39 +276,42 @@ impl CodeCache {
         for (_, indices) in self.by_page.range_mut(span.pages().start..span.end()) {
             indices.retain(|&index| {
                 let unit = &mut self.units[index as usize];
-                if unit.is_live && unit.span().intersection(span).is_some() {
-                    unit.is_live = false;
-                    dropped.push(index as usize);
+                if unit.dies_with(span) {
+                    dropped.push((None, index as usize));
                 }
-                unit.is_live
+                unit.is_live()
             });
         }
-        for index in dropped {
+        for (number, bundle) in self.directory.bundles.iter_mut().enumerate() {
+            dropped.extend(bundle.kill(span).into_iter().map(|index| (Some(number), index)));
+        }
+        for (bundle, index) in dropped {
             if self.make_room() {
                 return;
             }
-            self.close_entries(index);
+            self.close_entries(bundle, index);
         }
     }
 
-    fn close_entries(&mut self, index: usize) {
-        let unit = self.units[index];
+    fn close_entries(&mut self, bundle: Option<usize>, index: usize) {
+        let unit = self.units(bundle).list[index];
         self.generation += 1;
         self.directory.bodies.remove(&(unit.pc, unit.way));
-        for landing in self.spots_of(index).iter().filter_map(|spot| spot.landing()) {
-            write_jump(host(unit.start) + landing, self.routines.return_miss);
+        for landing in self.units(bundle).landings(index) {
+            write_jump(landing, self.routines.return_miss);
         }
         match unit.way {
             Way::Direct => {
-                let stub = self.translator.replacement(self.cold, unit.pc, host(unit.body));
+                let stub = self.translator.replacement(self.cold, unit.pc, unit.body.host());
                 write_code(self.cold, stub);
-                write_jump(host(unit.body), self.cold);
+                write_jump(unit.body.host(), self.cold);
                 self.cold += stub.len() as u64;
             }
             Way::Indirect => {
-                write_jump(host(unit.table_entry), host(unit.next_in_chain));
-                if *self.chain_head(unit.pc) == host(unit.table_entry) {
-                    *self.chain_head(unit.pc) = host(unit.next_in_chain);
+                let entry = unit.table_entry();
+                write_jump(entry, entry - abi::CHAIN_JUMP);
+                if *self.chain_head(unit.pc) == entry {
+                    *self.chain_head(unit.pc) = patch::next_in_chain(entry);
                 }
             }
             Way::Redirected => {}

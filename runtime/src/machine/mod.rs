@@ -3,6 +3,7 @@
 mod run;
 
 use alloc::vec::Vec;
+use core::arch::x86_64::__cpuid;
 use core::ptr;
 
 use backspool_trace_format::{Address, Gpr, Position, Protection, Registers, Span, Ticks};
@@ -10,7 +11,7 @@ use backspool_translator::abi::{self, Reason};
 use backspool_translator::{Accesses, Analyser, Input, Options};
 
 use crate::address_space::AddressSpace;
-use crate::code_cache::CodeCache;
+use crate::code_cache::{CodeCache, Source, Start, UNIT_INSTRUCTIONS};
 use crate::extended::{Extended, SegmentBases};
 use crate::faults::{self, Fault};
 use crate::switch::{LIVE_FLAGS, Slots};
@@ -23,7 +24,6 @@ pub(crate) const TRAP_FLAG: u64 = 1 << 8;
 pub(crate) const FIXED_FLAGS: u64 = 0x202;
 /// No instruction is longer.
 const LONGEST_INSTRUCTION: usize = 15;
-const UNIT_INSTRUCTIONS: usize = 64;
 
 /// What a machine is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +85,10 @@ pub struct Machine {
     pub(crate) input: Option<(Input, u64)>,
 }
 
+fn is_amd() -> bool {
+    __cpuid(0).ebx.to_le_bytes() == *b"Auth"
+}
+
 impl Machine {
     /// Maps the code cache, and takes over the signals of faults.
     ///
@@ -92,9 +96,22 @@ impl Machine {
     /// There may be only one, in the host binary. Guest code then runs in this process and can write
     /// any of its memory.
     pub unsafe fn new(mode: Mode) -> sys::Result<Self> {
+        // SAFETY: passed on to the caller.
+        unsafe { Self::tuned(mode, is_amd()) }
+    }
+
+    /// As [`Self::new`], with a choice of [`Options::fast_loop`].
+    ///
+    /// # Safety
+    /// As for [`Self::new`].
+    pub unsafe fn tuned(mode: Mode, fast_loop: bool) -> sys::Result<Self> {
         let plain = mode == Mode::RecordPlainly;
-        let options =
-            Options { chain: !plain, exact_budget: mode == Mode::Replay, ..Options::default() };
+        let options = Options {
+            fast_loop,
+            chain: !plain,
+            exact_budget: mode == Mode::Replay,
+            ..Options::default()
+        };
         // SAFETY: passed on to the caller.
         let cache = unsafe { CodeCache::new(options, if plain { 1 } else { UNIT_INSTRUCTIONS })? };
         for signal in faults::SIGNALS {
@@ -121,7 +138,7 @@ impl Machine {
     }
 
     /// One of the fixed slots or tables.
-    fn fixed<T>(&mut self, address: u64) -> &mut T {
+    pub(crate) fn fixed<T>(&mut self, address: u64) -> &mut T {
         // SAFETY: `new` mapped them, callers name the type that is there, and translated code runs
         // only while the machine is borrowed for that.
         unsafe { &mut *ptr::with_exposed_provenance_mut(address as usize) }
@@ -310,6 +327,25 @@ impl Machine {
     /// A number that changes whenever a translation is dropped.
     pub fn code_generation(&self) -> u64 {
         self.cache.generation
+    }
+
+    /// Takes translations from the [bundles](Source) whose paths start with `prefix`.
+    pub fn use_bundles(&mut self, prefix: &[u8]) {
+        let options = self.cache.options();
+        if options == (Options { chain: true, fast_loop: options.fast_loop, ..Options::default() })
+        {
+            self.cache.sharing.prefix = prefix.to_vec();
+        }
+    }
+
+    /// What has been translated since the last call, and could have come from a bundle.
+    pub fn take_new_starts(&mut self) -> Vec<(Source, Vec<Start>)> {
+        self.cache.take_new_starts()
+    }
+
+    /// Leaves what has been translated so far for the parent of this forked process to report.
+    pub fn skip_new_starts(&mut self) {
+        self.cache.skip_new_starts();
     }
 
     /// Empties the code cache.

@@ -1,16 +1,15 @@
 //! The dispatch loop: find or make a unit, enter it, and deal with why it left.
 
 use backspool_trace_format::{Address, Gpr, Protection, Span, Ticks};
+use backspool_translator::AssistCall;
 use backspool_translator::abi::{self, Reason};
 use linux_raw_sys::general::{SIGFPE, SIGILL, SIGSEGV, SIGTRAP, TRAP_TRACE};
 
 use super::{Exit, LONGEST_INSTRUCTION, Machine, PassedProbe, TRAP_FLAG};
-use crate::code_cache::{self, Reach, Way};
+use crate::code_cache::{self, CODE_WINDOW, Offset, Reach, Source, Way};
 use crate::faults::{self, Fault};
 use crate::switch::{self, LIVE_FLAGS};
 
-/// How many guest bytes one unit may cover.
-const CODE_WINDOW: usize = 1024;
 const LARGEST_BUDGET: u64 = 1 << 62;
 
 /// What to do after translated code has left.
@@ -102,7 +101,7 @@ impl Machine {
             return self.cannot_fetch(code.len());
         };
         loop {
-            match self.execute_with_code(host, Ticks(u64::MAX), Some(code)) {
+            match self.execute(host, Ticks(u64::MAX)) {
                 Next::Stop(exit) => return exit,
                 Next::Retry => {}
                 _ => return self.after_instruction(traced),
@@ -145,10 +144,16 @@ impl Machine {
 
     fn unit(&mut self, way: Way) -> Result<u64, Exit> {
         self.drop_stale_code();
-        match self.cache.find(self.pc, way) {
-            Some(body) => Ok(body),
-            None => self.translate(|cache, pc, code| cache.translate(pc, way, code)),
-        }
+        self.cache.find(self.pc, way).map_or_else(|| self.new_unit(way), Ok)
+    }
+
+    #[inline(never)]
+    fn new_unit(&mut self, way: Way) -> Result<u64, Exit> {
+        let fast_loop = self.cache.options().fast_loop;
+        let bundled = self.memory.unchanged_code(self.pc).and_then(|(span, place)| {
+            self.cache.find_bundled(self.pc, way, Source { span, place, fast_loop })
+        });
+        bundled.map_or_else(|| self.translate(|cache, pc, code| cache.translate(pc, way, code)), Ok)
     }
 
     #[inline(never)]
@@ -189,12 +194,6 @@ impl Machine {
 
     #[inline(always)]
     fn execute(&mut self, host: u64, limit: Ticks) -> Next {
-        self.execute_with_code(host, limit, None)
-    }
-
-    /// `code` is the unit's one instruction, if that may not be what memory holds.
-    #[inline(always)]
-    fn execute_with_code(&mut self, host: u64, limit: Ticks, code: Option<&[u8]>) -> Next {
         let budget = limit.0.saturating_sub(self.ticks.0).min(LARGEST_BUDGET);
         let (end, flags) = (self.ticks.0.wrapping_add(budget), self.flags);
         let slots = self.slots();
@@ -204,7 +203,7 @@ impl Machine {
         self.flags = self.slots().flags & LIVE_FLAGS | flags & !LIVE_FLAGS;
         self.ticks.0 = end.wrapping_add(self.slots().counter);
         self.pc = pc;
-        let site = code_cache::site_address(*self.fixed(abi::SITE));
+        let site = Offset::of(*self.fixed(abi::SITE)).host();
         match reason {
             Reason::Continue => Next::Continue,
             Reason::Link => Next::Link(site, 0),
@@ -215,24 +214,13 @@ impl Machine {
                 Next::Indirect
             }
             Reason::Syscall => Next::Stop(Exit::Syscall),
-            Reason::Assist => match self.assist(code) {
+            Reason::Assist => match self.perform(AssistCall::unpack(site as u32)) {
                 Exit::Arrived => Next::Continue,
                 exit => Next::Stop(exit),
             },
             Reason::Breakpoint | Reason::Watch | Reason::Shared => self.probe(reason, site),
             Reason::Fault => self.fault(end),
         }
-    }
-
-    fn assist(&mut self, code: Option<&[u8]>) -> Exit {
-        let accesses = match code {
-            Some(code) => self.accesses_of(code),
-            None => self.accesses(),
-        };
-        let accesses = accesses.expect("the instruction was translated");
-        let (assist, length) = (accesses.assist, accesses.length);
-        let operand = accesses.list.first().map_or(Address(0), |access| access.span.start);
-        self.perform(assist, length, operand)
     }
 
     fn probe(&mut self, reason: Reason, site: u64) -> Next {

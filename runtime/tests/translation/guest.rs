@@ -35,9 +35,9 @@ pub struct Guest {
 }
 
 impl Guest {
-    pub fn new(mode: Mode) -> Self {
+    pub fn new(mode: Mode, fast_loop: bool) -> Self {
         // SAFETY: a test has a process to itself, and uses one machine at a time.
-        let mut guest = Self { machine: unsafe { Machine::new(mode) }.unwrap() };
+        let mut guest = Self { machine: unsafe { Machine::tuned(mode, fast_loop) }.unwrap() };
         for place in Place::ALL {
             guest.map(place.all(), Protection::NONE);
             guest.map(place.code(), CODE);

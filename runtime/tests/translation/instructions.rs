@@ -244,7 +244,7 @@ fn traits(instruction: &Instruction, place: usize) -> Vec<&'static str> {
 fn every_encoding_does_what_it_does_natively() {
     crate::isolated(|| {
         let mut random = Random(1);
-        let mut guest = Guest::new(Mode::Record);
+        let mut guest = Guest::new(Mode::Record, true);
         let data = random.bytes(DATA_SIZE as usize);
         let (mut retired, mut counts, mut failures) =
             (BTreeSet::new(), BTreeMap::new(), Vec::new());

@@ -127,9 +127,12 @@ impl History {
 }
 
 fn for_histories(seed: u64, mode: Mode, mut test: impl FnMut(&mut Guest, &History, &mut Random)) {
-    let (mut guest, mut random) = (Guest::new(mode), Random(seed));
+    let (mut guest, mut random) = (Guest::new(mode, false), Random(seed));
     let mut counts = BTreeMap::new();
-    for _ in 0..400 {
+    for number in 0..400 {
+        if number == 200 {
+            guest = Guest::new(mode, true);
+        }
         let Some(history) = History::of(&mut guest, &mut random) else { continue };
         test(&mut guest, &history, &mut random);
         let kinds = history.before_last().map(|(_, _, instruction)| {

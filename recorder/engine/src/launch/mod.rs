@@ -73,6 +73,7 @@ fn create(handoff: &Handoff, inheritance: Inheritance, mask: u64) -> Result<Runn
             Mode::RecordPlainly
         })
     }?;
+    machine.use_bundles(journal.tree().bundle_prefix.bytes());
     faults::listen(threads::host::catch);
     actions.catch_fatal();
     threads::hold_token_alone();

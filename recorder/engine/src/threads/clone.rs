@@ -327,6 +327,7 @@ impl Running {
         thread.tid_word = request.address_if(CLONE_CHILD_CLEARTID, request.child_tid);
         image.journal.reopen(child);
         image.snapshots.forked(image.clock.now());
+        image.machine.skip_new_starts();
         image.note_start(Origin::Fork(parent));
         image.apply_fork_advice();
         image.enter_child(request);

@@ -15,6 +15,7 @@ impl Image {
         self.snapshot_at_end(ending);
         self.commit(EventKind::End(ending));
         self.note(NoteKind::Ended(ending));
+        self.report_new_code();
         self.journal.ring.is_open = false;
     }
 

@@ -1,0 +1,93 @@
+//! Translated code that is kept between runs: it is used, and never changes what a program does.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use backspool_tests::{DEADLINE, Scratch, compile_text};
+
+/// It faults, and then patches its own code if it is given an argument.
+const GUEST: &str = r#"
+#include <setjmp.h>
+#include <signal.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+static sigjmp_buf back;
+static void caught(int number) { siglongjmp(back, number); }
+__attribute__((noipa)) int answer(void) { return ANSWER; }
+int main(int count, char **arguments) {
+    signal(SIGSEGV, caught);
+    if (!sigsetjmp(back, 1)) *(volatile int *)8 = 0;
+    for (int round = 0; round < 2; round++) {
+        printf("%d ", answer());
+        if (count == 1) continue;
+        char *page = (char *)((long)answer & -4096);
+        mprotect(page, 8192, PROT_READ | PROT_WRITE | PROT_EXEC);
+        memcpy(answer, "\xb8\x09\0\0\0\xc3", 6);
+        mprotect(page, 8192, PROT_READ | PROT_EXEC);
+    }
+}
+"#;
+
+fn install(scratch: &Scratch, answer: u32) {
+    let flag = format!("-DANSWER={answer}");
+    fs::copy(compile_text("patching.c", GUEST, &["-O1", &flag]), scratch.path("guest")).unwrap();
+}
+
+fn check(scratch: &Scratch, command: &[&str], expected: &str) {
+    let recording = scratch.record(&[], command);
+    assert_eq!(recording.outcome.assert_code(0).stdout_text(), expected);
+    scratch.assert_replays(&recording);
+}
+
+fn entries(scratch: &Scratch) -> Vec<PathBuf> {
+    let folder = fs::read_dir(scratch.folder().with_file_name("cache/backspool/code"));
+    folder.into_iter().flatten().map(|entry| entry.unwrap().path()).collect()
+}
+
+/// Records until the loader, the C library and the program have bundles that lack nothing.
+fn warm(scratch: &Scratch) {
+    let start = Instant::now();
+    let is_bundle = |path: &PathBuf| path.extension().is_none() && !is_temporary(path);
+    let mut quiet_runs = 0;
+    while quiet_runs < 2 {
+        assert!(start.elapsed() < DEADLINE, "{:?}", entries(scratch));
+        scratch.record(&[], ["./guest"]).outcome.assert_code(0);
+        sleep(Duration::from_millis(200));
+        let entries = entries(scratch);
+        quiet_runs =
+            if entries.len() == 3 && entries.iter().all(is_bundle) { quiet_runs + 1 } else { 0 };
+    }
+}
+
+fn is_temporary(path: &Path) -> bool {
+    path.file_name().unwrap().as_encoded_bytes().starts_with(b".")
+}
+
+#[test]
+fn kept_code_is_used_and_gives_way_to_any_change() {
+    let scratch = Scratch::new();
+    install(&scratch, 1);
+    warm(&scratch);
+    let bundles = entries(&scratch);
+    check(&scratch, &["./guest"], "1 1 ");
+    check(&scratch, &["./guest", "patch"], "1 9 ");
+    check(&scratch, &["./guest"], "1 1 ");
+
+    install(&scratch, 2);
+    check(&scratch, &["./guest"], "2 2 ");
+
+    let damages: [fn(&mut Vec<u8>); 3] =
+        [|bytes| bytes[32..256].fill(0xcc), |bytes| bytes.truncate(bytes.len() / 2), Vec::clear];
+    let whole: Vec<_> = bundles.iter().map(|path| fs::read(path).unwrap()).collect();
+    for damage in damages {
+        for (path, mut bytes) in bundles.iter().zip(whole.clone()) {
+            damage(&mut bytes);
+            fs::remove_file(path).unwrap();
+            fs::write(path, bytes).unwrap();
+        }
+        check(&scratch, &["./guest"], "2 2 ");
+    }
+}
