@@ -74,7 +74,7 @@ impl Machine {
     /// Retires the instruction of the last [`Exit::Input`].
     ///
     /// `values` are eax, ebx, ecx and edx for `cpuid`. For the others they are the low and high half
-    /// of the result, then the processor's number or whether a random number was had.
+    /// of the result, then the processor's number or whether there is a result.
     pub fn finish_input(&mut self, values: [u32; 4]) {
         let Some((input, length)) = self.input.take() else { return };
         let [low, high, third, fourth] = values.map(u64::from);
@@ -85,6 +85,11 @@ impl Machine {
             Input::ControlRegister | Input::Timestamp => &[(Gpr::Rax, low), (Gpr::Rdx, high)],
             Input::TimestampAndProcessor => &[(Gpr::Rax, low), (Gpr::Rdx, high), (Gpr::Rcx, third)],
             Input::Processor(register) => &[(register, third)],
+            Input::SegmentLimit(register, _) => {
+                const ZERO_FLAG: u64 = 1 << 6;
+                self.flags = self.flags & !ZERO_FLAG | if third == 0 { 0 } else { ZERO_FLAG };
+                &[(register, if third == 0 { self[register] } else { low })]
+            }
             Input::Random(register, size) => {
                 self.flags = self.flags & !ARITHMETIC_FLAGS | third & CARRY_FLAG;
                 let value = match size {

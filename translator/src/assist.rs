@@ -23,6 +23,8 @@ pub enum Input {
     Processor(Gpr),
     /// `rdrand` or `rdseed`, into this many bytes of a register.
     Random(Gpr, u8),
+    /// `lsl`, into the first register for the selector in the second. It too gives the processor.
+    SegmentLimit(Gpr, Gpr),
 }
 
 /// What the runtime has to do for an instruction.
@@ -148,6 +150,13 @@ impl Assist {
             M::Rdrand | M::Rdseed => {
                 Self::Input(Input::Random(destination(), instruction.op0_register().size() as u8))
             }
+            M::Lsl
+                if instruction.op1_register().is_gpr()
+                    && !instruction.op0_register().is_gpr16() =>
+            {
+                Self::Input(Input::SegmentLimit(destination(), general(instruction.op1_register())))
+            }
+            M::Lsl => Self::Unsupported,
             M::Fxsave | M::Fxsave64 => Self::SaveLegacyState,
             M::Xsave | M::Xsave64 | M::Xsaveopt | M::Xsaveopt64 => {
                 Self::SaveState { compacted: false }

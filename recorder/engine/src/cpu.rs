@@ -74,6 +74,15 @@ pub fn read(input: Input, machine: &Machine) -> [u32; 4] {
         Input::Timestamp => timestamp(0),
         Input::TimestampAndProcessor => timestamp(processor()),
         Input::Processor(_) => [0, 0, processor(), 0],
+        Input::SegmentLimit(_, selector) => {
+            let (limit, is_valid): (u32, u8);
+            // SAFETY: it only reads the descriptor tables.
+            unsafe {
+                core::arch::asm!("lsl {:e}, {:e}", "setz {}", inout(reg) 0u32 => limit,
+    in(reg) machine[selector] as u32, out(reg_byte) is_valid, options(nostack));
+            }
+            [limit, 0, is_valid.into(), 0]
+        }
         Input::Random(..) => {
             let mut random = [0u32; 2];
             // SAFETY: the kernel writes only those 8 bytes.

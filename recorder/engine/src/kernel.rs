@@ -8,7 +8,8 @@ use core::sync::atomic::AtomicU32;
 
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use linux_raw_sys::general::{
-    AT_FDCWD, MFD_ALLOW_SEALING, MFD_CLOEXEC, O_CLOEXEC, PATH_MAX, RLIMIT_NOFILE, S_IFMT, stat,
+    _LINUX_CAPABILITY_VERSION_3, AT_FDCWD, CAP_SYS_RESOURCE, MFD_ALLOW_SEALING, MFD_CLOEXEC,
+    O_CLOEXEC, PATH_MAX, RLIMIT_FSIZE, RLIMIT_NOFILE, S_IFMT, stat,
 };
 
 /// Makes a system call whose arguments are all numbers, so that it cannot harm the engine's memory.
@@ -64,13 +65,31 @@ impl Drop for File {
 /// Makes a call that takes new descriptors, even if the guest has used up all that it may have.
 fn past_soft_limit(mut call: impl FnMut() -> Result) -> Result {
     match call() {
-        Err(Errno::EMFILE | Errno::EINVAL) => {}
-        result => return result,
+        Err(Errno::EMFILE | Errno::EINVAL) => with_limit_lifted(RLIMIT_NOFILE, call),
+        result => result,
     }
-    let [soft, hard] = limits(RLIMIT_NOFILE);
-    set_limits(RLIMIT_NOFILE, [hard, hard])?;
+}
+
+/// Makes a call that lengthens a file of the engine's, whatever size the guest allows its own.
+pub fn past_size_limit(call: impl FnOnce() -> Result) -> Result {
+    with_limit_lifted(RLIMIT_FSIZE, call)
+}
+
+fn with_limit_lifted(resource: u32, call: impl FnOnce() -> Result) -> Result {
+    let [soft, hard] = limits(resource);
+    if soft == hard {
+        return call();
+    }
+    set_limits(resource, [hard, hard])?;
     let result = call();
-    set_limits(RLIMIT_NOFILE, [soft, hard]).and(result)
+    set_limits(resource, [soft, hard]).and(result)
+}
+
+pub fn may_raise_limits() -> bool {
+    let (mut header, mut sets) = ([_LINUX_CAPABILITY_VERSION_3, 0], [0u32; 6]);
+    // SAFETY: the kernel writes only the header and two of each set.
+    let _ = unsafe { sys::call(Sysno::capget, [sys::output(&mut header), sys::output(&mut sets)]) };
+    sets[0] >> CAP_SYS_RESOURCE & 1 != 0
 }
 
 /// As [`File::duplicate`].
@@ -133,7 +152,7 @@ impl File {
     pub fn write_at(&self, offset: u64, bytes: &[u8]) -> Result<()> {
         let arguments = [self.0 as u64, sys::input(bytes), bytes.len() as u64, offset];
         // SAFETY: the kernel reads only `bytes`.
-        let written = unsafe { sys::call(Sysno::pwrite64, arguments) }?;
+        let written = past_size_limit(|| unsafe { sys::call(Sysno::pwrite64, arguments) })?;
         if written == bytes.len() as u64 { Ok(()) } else { Err(Errno::ENOSPC) }
     }
 

@@ -12,7 +12,7 @@ use core::ffi::CStr;
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use backspool_trace_format::{Address, Ending, NoteKind, Origin};
 use linux_raw_sys::general::{
-    AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, F_DUPFD, F_GETFD, RLIMIT_NOFILE, RLIMIT_STACK,
+    AT_EMPTY_PATH, AT_FDCWD, AT_SYMLINK_NOFOLLOW, F_DUPFD, F_GETFD, RLIMIT_STACK,
 };
 
 use crate::image::{Image, Running};
@@ -160,7 +160,7 @@ impl Running {
         };
         let inheritance = Inheritance {
             is_root: self.identity.is_root && !self.is_lodger(),
-            descriptor_limit: self.identity.descriptor_limit,
+            limits: *self.thread().limits.borrow(),
             filters: self.thread().filters.programs(),
         };
         let _handoff =
@@ -189,9 +189,7 @@ impl Running {
         if !self.is_lodger() {
             self.leave_for(Ending::ExecutedUnrecorded);
         }
-        if let Some(hard) = self.identity.descriptor_limit {
-            let _ = kernel::set_limits(RLIMIT_NOFILE, [kernel::limit(RLIMIT_NOFILE), hard]);
-        }
+        self.thread().limits.borrow().install_in_kernel();
         signals::set_host_mask(self.thread().signals.mask);
         self.thread().filters.install_in_kernel();
         Err(self.ask_kernel_to_exec(folder, flags))

@@ -3,6 +3,7 @@
 mod descriptors;
 mod exec;
 mod filter_program;
+mod limits;
 mod output;
 mod pass;
 mod paths;
@@ -15,6 +16,7 @@ use alloc::format;
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use backspool_trace_format::{Address, EventKind, Gpr};
 pub use exec::Strings;
+pub use limits::Limits;
 use linux_raw_sys::general::{CLOCK_REALTIME, CLONE_NEWPID};
 pub use output::forget_writers;
 pub use pass::Call;
@@ -23,7 +25,7 @@ pub use seccomp::Filters;
 use crate::image::{Image, Running};
 use crate::plan::{Inspect, Treatment};
 use crate::table;
-use crate::threads::host::RESTART;
+use crate::threads::host::{HostThread, RESTART};
 
 impl Inspect for Image {
     fn read(&self, address: u64, bytes: &mut [u8]) -> bool {
@@ -97,6 +99,11 @@ impl Running {
                 } else {
                     self.perform(number, arguments)
                 }
+            }
+            // A `vfork` child that kills itself must not take the token along.
+            kill | tkill | tgkill if self.is_lodger() => {
+                // SAFETY: these take only numbers.
+                self.blocking(|| unsafe { HostThread::current().call(name, *arguments) })
             }
             _ => self.perform(number, arguments),
         }

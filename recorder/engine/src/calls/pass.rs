@@ -2,6 +2,7 @@
 
 use alloc::vec::Vec;
 
+use backspool_runtime::layout;
 use backspool_runtime::sys::{Errno, Result};
 use backspool_trace_format::{Address, Protection, Span};
 use linux_raw_sys::general::{F_GETFL, O_DIRECT};
@@ -62,7 +63,8 @@ impl Running {
         }
         self.locate(arguments, call);
         let mut hosts = *arguments;
-        let is_moved = (gives_way || !self.memory.shared.is_empty())
+        let reaches_runtime = || call.places.iter().any(|place| layout::is_reserved(place.span));
+        let is_moved = (gives_way || !self.memory.shared.is_empty() || reaches_runtime())
             && self.move_buffers(call, &mut hosts, gives_way);
         for (buffer, place) in call.plan.buffers.iter().zip(&call.places) {
             if buffer.written != Written::Never && place.is_guests() {

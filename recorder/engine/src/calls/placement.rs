@@ -5,6 +5,7 @@
 
 use alloc::vec::Vec;
 
+use backspool_runtime::layout;
 use backspool_runtime::sys::{self, Result, Sysno};
 use backspool_trace_format::{PAGE_SIZE, Protection, Span};
 use linux_raw_sys::general::{PROT_NONE, PROT_READ, PROT_WRITE};
@@ -84,6 +85,8 @@ impl Drop for Scratch {
 
 enum Host {
     Guests,
+    /// The guest has nothing there. The runtime may, or another thread may map something meanwhile.
+    Nowhere,
     Live(u64),
     Scratch(Scratch),
 }
@@ -106,6 +109,7 @@ impl Place {
     fn host_address(&self) -> u64 {
         match &self.host {
             Host::Guests => self.span.start.0,
+            Host::Nowhere => PAGE_SIZE / 2,
             Host::Live(address) => *address,
             Host::Scratch(scratch) => scratch.address(),
         }
@@ -158,7 +162,8 @@ impl Image {
         };
         let usable = self.machine.memory.accessible(span, access);
         if usable == 0 {
-            return Host::Guests;
+            let is_readable = self.machine.memory.accessible(span, Protection::READ) > 0;
+            return if is_readable { Host::Guests } else { Host::Nowhere };
         }
         let mut scratch = Scratch::new(usable as usize, usable < span.length);
         let is_read = match written {
@@ -194,7 +199,8 @@ impl Image {
                 Some(live) if !holds_pointers => Host::Live(live),
                 _ if holds_pointers
                     || others_run && buffer.written != Written::Never
-                    || self.memory.shared.touches(place.span) =>
+                    || self.memory.shared.touches(place.span)
+                    || layout::is_reserved(place.span) =>
                 {
                     self.scratch_for(place.span, buffer.written, holds_pointers)
                 }

@@ -1,14 +1,12 @@
 //! Calls on the state of a thread or process that the engine keeps, or takes note of.
 
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
-use backspool_trace_format::{Address, Effect, NoteKind, Protection};
-use linux_raw_sys::general::{
-    CLD_DUMPED, CLD_EXITED, CLD_KILLED, RLIMIT_NOFILE, RLIMIT_STACK, WNOWAIT,
-};
+use backspool_trace_format::{Address, Effect, NoteKind};
+use linux_raw_sys::general::{CLD_DUMPED, CLD_EXITED, CLD_KILLED, WNOWAIT};
 use linux_raw_sys::prctl::*;
 
 use crate::image::{Image, Running};
-use crate::kernel::{self, Plain};
+use crate::kernel::Plain;
 
 const ROBUST_HEAD_SIZE: u64 = 24;
 
@@ -62,51 +60,9 @@ impl Image {
         self.store_value(Address(third), ROBUST_HEAD_SIZE)?;
         self.store_value(Address(second), head.0).map(|()| 0)
     }
-
-    /// Sets and gets the limit on descriptors. The real hard limit never falls, so that the engine
-    /// can still open what it needs when the guest has used up its share.
-    fn limit_descriptors(&mut self, new: Address, old: Address) -> Result {
-        let [soft, real] = kernel::limits(RLIMIT_NOFILE);
-        let hard = self.identity.descriptor_limit.unwrap_or(real);
-        if new.0 != 0 {
-            let [new_soft, new_hard] = self.read_value::<[u64; 2]>(new)?;
-            if new_soft > new_hard {
-                return Err(Errno::EINVAL);
-            }
-            if (hard + 1..=real).contains(&new_hard) && kernel::plain(Sysno::geteuid, []) != Ok(0) {
-                return Err(Errno::EPERM);
-            }
-            kernel::set_limits(RLIMIT_NOFILE, [new_soft, new_hard.max(real)])?;
-            if !self.is_lodger() {
-                self.identity.descriptor_limit = Some(new_hard);
-            }
-        }
-        self.store_unless_null(old, [soft, hard]).map(|()| 0)
-    }
 }
 
 impl Running {
-    pub(super) fn call_on_limit(&mut self, name: Sysno, arguments: &[u64; 6]) -> Result {
-        let [pid, resource, new, old] = match (name, *arguments) {
-            (Sysno::getrlimit, [resource, old, ..]) => [0, resource, 0, old],
-            (Sysno::setrlimit, [resource, new, ..]) => [0, resource, new, 0],
-            (_, [pid, resource, new, old, ..]) => [pid, resource, new, old],
-        };
-        let is_own = pid as u32 == 0 || pid as u32 == self.thread().pid;
-        if is_own && resource as u32 == RLIMIT_NOFILE && new | old != 0 {
-            return self.limit_descriptors(Address(new), Address(old));
-        }
-        self.perform(name as u32, arguments)?;
-        if is_own && resource as u32 == RLIMIT_STACK && new != 0 {
-            let lowest = self.machine.memory.regions().at(self.memory.stack.start);
-            let _ = self.extend_stack(
-                0,
-                lowest.map_or(Protection::READ_WRITE, |(_, region)| region.protection),
-            );
-        }
-        Ok(0)
-    }
-
     pub(super) fn control_process(&mut self, arguments: &[u64; 6]) -> Result {
         let [option, second, third, ..] = *arguments;
         match option as u32 {

@@ -12,6 +12,7 @@ use rkyv::rancor::Failure;
 use rkyv::util::AlignedVec;
 use rkyv::{Archive, Deserialize, Serialize};
 
+use crate::calls::Limits;
 use crate::kernel::{self, File};
 use crate::protocol::{HANDOFF_MAGIC, HANDOFF_SEALS, Handoff};
 
@@ -22,7 +23,7 @@ const REACH: i32 = 1 << 20;
 #[derive(Archive, Serialize, Deserialize, Default)]
 pub struct Inheritance {
     pub is_root: bool,
-    pub descriptor_limit: Option<u64>,
+    pub limits: Limits,
     /// The guest's seccomp filters, oldest first.
     pub filters: Vec<Vec<u64>>,
 }

@@ -35,8 +35,6 @@ pub struct Identity {
     pub pid: u32,
     /// Whether it is the process that `record` became.
     pub is_root: bool,
-    /// The hard limit on descriptors that the guest asked for. The real one stays higher.
-    pub descriptor_limit: Option<u64>,
     pub auxiliary: Vec<[u64; 2]>,
     executable: Vec<u8>,
     arguments: Vec<Vec<u8>>,
@@ -83,7 +81,7 @@ fn create(handoff: &Handoff, inheritance: Inheritance, mask: u64) -> Result<Runn
     let reserved = Reserved { host, socket, tree, program };
     reserved.set_inherited(false);
     let descriptors = Descriptors::new(reserved, &handoff.outputs);
-    let Inheritance { is_root, descriptor_limit, filters } = inheritance;
+    let Inheritance { is_root, limits, filters } = inheritance;
     let image = Image {
         machine,
         memory: Default::default(),
@@ -93,6 +91,7 @@ fn create(handoff: &Handoff, inheritance: Inheritance, mask: u64) -> Result<Runn
             actions,
             descriptors,
             filters.into(),
+            limits,
         )),
         current: Slot(0),
         schedule: Schedule::new(settings, handoff.image, clock.now()),
@@ -104,7 +103,6 @@ fn create(handoff: &Handoff, inheritance: Inheritance, mask: u64) -> Result<Runn
         identity: Identity {
             pid,
             is_root: is_root || handoff.origin == Origin::Command,
-            descriptor_limit,
             ..Default::default()
         },
         spare_calls: Vec::new(),

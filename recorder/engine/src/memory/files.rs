@@ -64,7 +64,7 @@ fn copy_of(descriptor: i32) -> Result<File> {
     loop {
         let arguments = [copy.0 as u64, descriptor as u64, sys::output(&mut offset), 1 << 30];
         // SAFETY: the kernel writes only the offset.
-        match unsafe { sys::call(Sysno::sendfile, arguments) } {
+        match kernel::past_size_limit(|| unsafe { sys::call(Sysno::sendfile, arguments) }) {
             Ok(0) => return Ok(copy),
             Ok(_) | Err(Errno::EINTR) => {}
             Err(_) => return Err(Errno::ENOMEM),

@@ -146,6 +146,8 @@ impl Image {
             self.check_fixed(span)?;
             span
         };
+        let is_data = protection.allows(Protection::WRITE) && flags & MAP_SHARED == 0;
+        self.check_memory_limits(span, span.length, is_data)?;
         if flags & MAP_SHARED != 0 {
             let flags = flags & !(MAP_FIXED_NOREPLACE | MAP_32BIT);
             self.map_shared(span, protection, |view| {

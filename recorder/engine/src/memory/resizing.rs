@@ -51,6 +51,12 @@ impl Image {
         if from.length == 0 && live.is_none() {
             return Err(Errno::EINVAL);
         }
+        let is_data = region.protection.allows(Protection::WRITE) && live.is_none();
+        self.check_memory_limits(
+            if keep_source { Span::default() } else { from },
+            length,
+            is_data,
+        )?;
         let to = if has(MREMAP_FIXED) {
             let to = pages_at(target, length)?;
             if to.intersection(from).is_some() {
@@ -126,6 +132,7 @@ impl Image {
                     backing: Backing::Anonymous,
                 };
                 self.is_free(Span::new(old_end, growth.length.saturating_add(PAGE_SIZE)))
+                    && self.check_memory_limits(growth, growth.length, true).is_ok()
                     && self.map(mapping, None, 0).is_ok()
             }
         };

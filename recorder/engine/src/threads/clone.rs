@@ -190,6 +190,7 @@ impl Image {
             actions: share_or_copy(request.has(CLONE_SIGHAND), &creator.actions),
             descriptors: share_or_copy(request.has(CLONE_FILES), &creator.descriptors),
             filters: creator.filters.clone(),
+            limits: share_or_copy(request.has(CLONE_THREAD), &creator.limits),
             tid_word: request.address_if(CLONE_CHILD_CLEARTID, request.child_tid),
             robust_list: Address(0),
             waits_on: None,
@@ -274,7 +275,16 @@ impl Running {
             Box::into_raw(Box::new(Birth { image: self.pointer(), request: *request, creator }));
         // SAFETY: signals are blocked, the slot is new, and the box is freed only by its thread.
         let mut perform = || unsafe { request.perform(Some((slot, &*birth)), pidfd) };
-        let result = if request.has(CLONE_VFORK) { self.blocking(perform) } else { perform() };
+        let (result, died_running) = match request.has(CLONE_VFORK) {
+            true => self.blocking(|| {
+                let result = perform();
+                (result, result.is_ok_and(|pid| token::take_from_dead(slot, pid as u32)))
+            }),
+            false => (perform(), false),
+        };
+        if died_running {
+            self.warn("a vfork child was killed while it ran, so its last writes are not recorded");
+        }
         let is_there = self.threads.get(slot).is_some_and(|thread| thread.id == id);
         if let (Ok(tid), true) = (result, is_there) {
             self.announce(slot, tid as u32, request, creator);
@@ -287,6 +297,7 @@ impl Running {
         if is_there && (result.is_err() || request.has(CLONE_VFORK)) {
             if result.is_ok() {
                 self.leave_memory(slot);
+                self.stop_waiting(slot);
                 let sequence = self.journal.new_sequence();
                 self.note_as(id, sequence, NoteKind::ThreadEnded);
             }

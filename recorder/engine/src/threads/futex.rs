@@ -89,6 +89,12 @@ impl Image {
         self.note(NoteKind::Wake(self.threads[slot].id));
     }
 
+    /// Takes a thread out of its futex's queue, and returns whether it was still in one.
+    pub(super) fn stop_waiting(&mut self, slot: Slot) -> bool {
+        let address = self.threads[slot].waits_on.take();
+        address.inspect(|&address| self.futexes.leave(address, slot)).is_some()
+    }
+
     /// Wakes up to `count` waiters, wherever the word is.
     pub(super) fn wake(&mut self, address: Address, count: u32, bits: u32) -> u64 {
         if let Some(live) = self.memory.shared.live_address(address) {
@@ -180,13 +186,7 @@ impl Running {
         self.thread_mut().waits_on = Some(address);
         self.note(NoteKind::Wait(address));
         let result = self.blocking(|| sleep_until_granted(deadline));
-        match self.thread_mut().waits_on.take() {
-            None => Ok(0),
-            Some(address) => {
-                self.futexes.leave(address, slot);
-                result
-            }
-        }
+        if self.stop_waiting(slot) { result } else { Ok(0) }
     }
 
     pub fn futex(&mut self, arguments: &[u64; 6]) -> Result {

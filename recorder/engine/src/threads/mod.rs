@@ -24,7 +24,7 @@ pub use futex::Futexes;
 pub use schedule::Schedule;
 pub use token::hold_token_alone;
 
-use crate::calls::{Filters, Strings};
+use crate::calls::{Filters, Limits, Strings};
 use crate::descriptors::Descriptors;
 use crate::signals::{Actions, ThreadSignals};
 use host::HostThread;
@@ -45,6 +45,7 @@ pub struct Thread {
     pub actions: Rc<RefCell<Actions>>,
     pub descriptors: Rc<RefCell<Descriptors>>,
     pub filters: Filters,
+    pub limits: Rc<RefCell<Limits>>,
     /// The word to clear and wake when it ends.
     pub tid_word: Address,
     pub robust_list: Address,
@@ -62,6 +63,7 @@ impl Thread {
         actions: Actions,
         descriptors: Descriptors,
         filters: Filters,
+        limits: Limits,
     ) -> Self {
         Self {
             id: ThreadId::FIRST,
@@ -75,6 +77,7 @@ impl Thread {
             actions: Rc::new(RefCell::new(actions)),
             descriptors: Rc::new(RefCell::new(descriptors)),
             filters,
+            limits: Rc::new(RefCell::new(limits)),
             tid_word: Address(0),
             robust_list: Address(0),
             waits_on: None,

@@ -16,6 +16,8 @@ use crate::kernel;
 /// Guards the rest: 0 if unlocked, 1 if locked, 2 if a thread may be asleep on it.
 static LOCK: AtomicU32 = AtomicU32::new(0);
 static IS_FREE: AtomicU32 = AtomicU32::new(0);
+/// The slot that the token last went to.
+static HOLDER: AtomicU32 = AtomicU32::new(0);
 /// One more than the slots at the ends of the queue, or zero.
 static FIRST: AtomicU32 = AtomicU32::new(0);
 static LAST: AtomicU32 = AtomicU32::new(0);
@@ -77,6 +79,7 @@ pub fn hold_token_alone() {
     for word in [&LOCK, &IS_FREE, &FIRST, &LAST, &WAITING, &ENDING_PID] {
         word.store(0, Relaxed);
     }
+    HOLDER.store(Slot::current().0, Relaxed);
     HostThread::current().reset(kernel::pid());
 }
 
@@ -100,9 +103,30 @@ pub fn exclude(pid: u32) {
     locked(|| ENDING_PID.store(pid, Relaxed));
 }
 
+/// Makes sure that a `vfork` child that has gone neither holds the token nor waits for it. Returns
+/// whether it was killed while it used it.
+pub fn take_from_dead(slot: Slot, pid: u32) -> bool {
+    let thread = HostThread::of(slot);
+    // Another thread may have the slot by now.
+    let is_holder = locked(|| {
+        thread.pid.load(Relaxed) == pid && {
+            if thread.is_queued.load(Relaxed) {
+                (0..waiting()).filter_map(|_| pop()).filter(|&other| other != slot).for_each(push);
+            }
+            IS_FREE.load(Relaxed) == 0 && HOLDER.load(Relaxed) == slot.0
+        }
+    });
+    let was_running = is_holder && thread.granted.load(Relaxed) == 0;
+    if is_holder {
+        release();
+    }
+    was_running
+}
+
 pub fn release() {
     let next = locked(|| {
-        let next = core::iter::from_fn(pop).map(HostThread::of).find(|thread| !is_ending(thread));
+        let next = core::iter::from_fn(pop).find(|&slot| !is_ending(HostThread::of(slot)));
+        let next = next.inspect(|slot| HOLDER.store(slot.0, Relaxed)).map(HostThread::of);
         next.map_or(&IS_FREE, |next| &next.granted).store(1, Release);
         next
     });
@@ -121,6 +145,7 @@ pub fn acquire() {
                 push(slot);
             } else {
                 IS_FREE.store(0, Relaxed);
+                HOLDER.store(slot.0, Relaxed);
                 thread.granted.store(1, Relaxed);
             }
         });

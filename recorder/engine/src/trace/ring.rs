@@ -41,7 +41,9 @@ impl Ring {
     pub fn open(image: ImageId, tree: &'static Tree, channel: Channel) -> Self {
         let register = || -> Result<()> {
             let log = File::in_memory(c"backspool-log")?;
-            kernel::plain(Sysno::ftruncate, [log.0 as u64, LOG.length])?;
+            kernel::past_size_limit(|| {
+                kernel::plain(Sysno::ftruncate, [log.0 as u64, LOG.length])
+            })?;
             // SAFETY: the place is set aside for this.
             unsafe { sys::map_at(LOG, PROT_READ | PROT_WRITE, MAP_SHARED, log.0, 0) }?;
             let process =
