@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{CrashKind, go_words};
+use super::{CrashKind, go_words, uncaught};
 use crate::stack::Frame;
 use crate::symbols::Modules;
 use crate::target::{Address, Target};
@@ -16,6 +16,8 @@ pub(super) fn find(
     modules: &Modules,
     frames: &[Arc<Frame>],
 ) -> Option<(CrashKind, Option<String>)> {
+    let has_aborted =
+        || frames.iter().any(|frame| frame.symbol().is_some_and(|symbol| symbol.name == "abort"));
     let mut machinery = frames.iter().filter(|frame| frame.is_runtime());
     let by_frame = machinery.find_map(|frame| match frame.function_name()?.as_str() {
         "__assert_fail" | "__GI___assert_fail" | "__assert_perror_fail" => {
@@ -25,7 +27,11 @@ pub(super) fn find(
             Some((CrashKind::Panic, rust_panic_message(target, frame)))
         }
         "std::terminate" | "std::__terminate" | "__cxxabiv1::__terminate" => {
-            Some((CrashKind::UncaughtException, None))
+            Some(uncaught::find(target, modules, frames))
+        }
+        // A stripped libc++abi has no name for what these call to terminate.
+        "__cxa_throw" | "__cxa_rethrow" if has_aborted() => {
+            Some(uncaught::find(target, modules, frames))
         }
         "runtime.fatalpanic" => Some((CrashKind::Panic, go_words::panic_message(target, frame))),
         "runtime.fatalthrow" => go_words::fatal_error(target, modules),

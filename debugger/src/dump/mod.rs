@@ -18,6 +18,7 @@ mod pack;
 mod process;
 mod signal;
 mod summary;
+mod uncaught;
 
 use std::path::Path;
 use std::sync::{Arc, OnceLock};

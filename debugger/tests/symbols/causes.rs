@@ -116,6 +116,27 @@ fn rust_deaths() {
 }
 
 #[test]
+fn cpp_exceptions() {
+    for compiler in ["g++ -g -O2", "g++ -g -static", "clang++ -g -stdlib=libc++"] {
+        let program = build("crash.cpp", compiler);
+        let (uncaught, charge) = (CrashKind::UncaughtException, "shop::Till<int>::charge");
+        for (death, kind, words, place) in [
+            ("", uncaught, "std::out_of_range: too dear: 60", (charge, "the throw")),
+            ("rethrow", uncaught, "std::runtime_error: kept for later", ("rethrow", "the rethrow")),
+            ("nest", uncaught, "int: 7", ("nest", "the second throw")),
+            (
+                "terminate",
+                CrashKind::Abort,
+                "terminate was called",
+                ("main", "the call of terminate"),
+            ),
+        ] {
+            assert_dies(&program, death, kind, words, place);
+        }
+    }
+}
+
+#[test]
 fn go_deaths() {
     let program = build("crash.go", "go build");
     let charge = "main.(*till).charge";
