@@ -1,6 +1,7 @@
 //! The subcommands. Each module has its `Arguments` and a `run` that takes them.
 
 mod catalogue;
+mod places;
 mod wording;
 
 use std::process::ExitCode;

@@ -86,6 +86,12 @@ pub fn is_dump(path: &Path) -> bool {
     })
 }
 
+/// Whether the file at `path` is to be opened as a trace. [`super::Dump::open`] takes all others,
+/// and says what a file is if it is neither.
+pub fn is_recording(path: &Path) -> bool {
+    Bytes::open(path).map_or(true, |bytes| may_be_pack(&bytes) && !is_dump(path))
+}
+
 /// A pack is a trace, which a CI service may have put in a zip.
 fn may_be_pack(bytes: &[u8]) -> bool {
     bytes.starts_with(&trace_file::MAGIC) || bytes.starts_with(b"PK\x03\x04")
@@ -116,7 +122,7 @@ impl Container {
             return Self::from_bytes(bytes);
         }
         let trace = Arc::new(Trace::open(path)?);
-        let dump = packed_dump(&trace).ok_or(DumpError::NotADump("a recording"))?;
+        let dump = packed_dump(&trace).ok_or(DumpError::Recording)?;
         let bytes = StoredFiles::unpack(&trace, dump)?;
         check_kind(&bytes)?;
         let warning = (trace.condition() != trace_file::Condition::Whole).then(|| {

@@ -47,6 +47,9 @@ pub(super) fn read(bytes: &Bytes) -> Result<Process, DumpError> {
         }
         process.add_thread(process.pid.unwrap_or(0), None);
     }
+    if let Some(arguments) = arguments_on_stack(&process) {
+        process.command = arguments.join(" ");
+    }
     // A core keeps no name but that of the first thread.
     let leader = process.threads.iter_mut().find(|(thread, _)| Some(thread.tid) == process.pid);
     if let Some((thread, _)) = leader {
@@ -62,7 +65,40 @@ fn read_process(process: &mut Process, contents: &[u8]) -> Option<String> {
     };
     process.pid = contents.u32_at(24);
     process.command = text(56..136)?;
+    // The field is full. Half an argument would mislead, and half a credential is not known as one.
+    if contents[134] != 0 {
+        let whole = process.command.rsplit_once(' ').map_or("", |(whole, _)| whole);
+        process.command = format!("{whole} …");
+    }
     text(40..56)
+}
+
+/// The first stack begins with the count of arguments, pointers to them and to the environment, and
+/// the auxiliary vector. `AT_RANDOM` points just past those.
+fn arguments_on_stack(process: &Process) -> Option<Vec<String>> {
+    const AT_RANDOM: u64 = 25;
+    /// More words than the vector has, and more than the kernel allows arguments and variables.
+    const LIMITS: [u64; 2] = [256, 1 << 20];
+    const SIZE_LIMIT: usize = 64 << 10;
+    let word = |address: Address| process.memory.u64_at(address);
+    let below = |start: Address, count: u64| (1..count).map(move |index| start - index * 8);
+    let first = *process.auxiliary.first()?;
+    let end = Address(process.auxiliary(AT_RANDOM)?.0 & !7);
+    let vector = below(end, LIMITS[0]).find(|&at| [word(at), word(at + 8)] == first.map(Some))?;
+    let mut words = below(vector, LIMITS[1]).map_while(|at| Some((at, word(at)?)));
+    let (start, count) = words.find(|(_, value)| (1..LIMITS[1]).contains(value))?;
+    (word(start + 8 + count * 8)? == 0).then_some(())?;
+    let (mut arguments, mut room) = (Vec::new(), SIZE_LIMIT);
+    for index in 1..=count {
+        let bytes = process.memory.at(Address(word(start + index * 8)?)).ok()?;
+        let Some(length) = memchr::memchr(0, &bytes[..bytes.len().min(room)]) else {
+            arguments.push("…".to_owned());
+            break;
+        };
+        arguments.push(String::from_utf8_lossy(&bytes[..length]).into_owned());
+        room -= length + 1;
+    }
+    Some(arguments)
 }
 
 /// A thread's status comes first, and the notes up to the next status are that thread's.

@@ -24,7 +24,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 pub use cause::{Crash, CrashKind};
-pub use container::{Compression, is_dump};
+pub use container::{Compression, is_dump, is_recording};
 pub use pack::PackError;
 pub use process::Format;
 pub use signal::Signal;
@@ -46,10 +46,13 @@ pub enum DumpError {
     Io(#[from] std::io::Error),
     /// It is something else.
     #[error(
-        "it is {0}, not a crash dump. Give an ELF core file or a minidump, plain or compressed \
-         with zstd, lz4, xz or gzip"
+        "it is {0}, not a crash dump and not a backspool trace. A dump is an ELF core file or a \
+         minidump, plain or compressed with zstd, lz4, xz or gzip"
     )]
     NotADump(&'static str),
+    /// It is a trace with processes in it.
+    #[error("it is a recording, not a crash dump")]
+    Recording,
     /// It is of another kind of machine or system.
     #[error(
         "it is a dump of {0}. Only Linux on x86-64 and AArch64 is supported; open it with gdb or \
@@ -147,11 +150,6 @@ impl Dump {
         self.process.pid
     }
 
-    /// The command line, as much of it as the dump kept.
-    pub fn command(&self) -> &str {
-        &self.process.command
-    }
-
     /// Why the process died, and in which thread.
     pub fn crash(&self) -> &Crash {
         self.crash.get_or_init(|| {
@@ -220,6 +218,10 @@ impl Target for Dump {
 
     fn file_bytes(&self, file: &MappedFile) -> Result<Bytes, MissingFile> {
         self.files.bytes_of(file)
+    }
+
+    fn command(&self) -> Option<&str> {
+        Some(&self.process.command)
     }
 
     fn auxiliary_vector(&self) -> Vec<[u64; 2]> {

@@ -39,7 +39,7 @@ impl Dump {
 
     fn write_pack(&self, out: impl io::Write, source_root: &Path) -> io::Result<()> {
         let description = Description {
-            command: vec![self.command().into()],
+            command: vec![self.process.command.clone().into()],
             started: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64,
             recorder_version: env!("CARGO_PKG_VERSION").to_owned(),
             ..Description::default()

@@ -100,7 +100,7 @@ impl Dump {
             compression: self.container.compression,
             packed: self.container.store.is_some(),
             architecture: self.architecture().name(),
-            command: self.command().to_owned(),
+            command: self.process.command.clone(),
             pid: self.pid(),
             cause: crash.kind,
             description: crash.to_string(),

@@ -169,6 +169,11 @@ pub trait Target {
     /// The auxiliary vector, as pairs of type and value.
     fn auxiliary_vector(&self) -> Vec<[u64; 2]>;
 
+    /// The command line, if the target itself keeps one. A trace has its own.
+    fn command(&self) -> Option<&str> {
+        None
+    }
+
     /// The value of one `AT_*` entry of the auxiliary vector.
     fn auxiliary(&self, kind: u64) -> Option<u64> {
         self.auxiliary_vector().iter().find(|entry| entry[0] == kind).map(|entry| entry[1])
