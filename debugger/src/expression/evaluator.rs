@@ -70,10 +70,7 @@ impl<'a> Evaluator<'a> {
                     (*character).into(),
                 ))
             }
-            Node::Text(bytes) => Ok(Object {
-                of: Type::text(1, bytes.len() as u64, language),
-                place: Place::holding(bytes.clone()),
-            }),
+            Node::Text(bytes) => Ok(Object::literal(bytes, language)),
             Node::Name(name) => self.name(name),
             Node::Register(name) => self.register(name),
             Node::Unary(operator, operand) => self.unary(*operator, operand),

@@ -2,16 +2,20 @@
 //!
 //! Arrays, rings and blocks compute where an element is. Lists, trees and hash tables have to be
 //! walked, so a [`Walk`] is wrapped in an index that remembers a cursor every so often. Reaching an
-//! element for the first time costs the way there; any page up to it then costs only its own size.
+//! element for the first time costs the way there from the nearer end; any page on that way then
+//! costs only its own size.
 
 use std::sync::{Arc, Mutex};
 
 use super::object::{Object, Place};
 use super::{Error, Inspector, Result};
+use crate::target::Address;
 
 /// No address space holds more.
 const MOST_BYTES: u64 = 1 << 47;
 const STEPS_BETWEEN_MARKS: u64 = 64;
+/// So many elements are always reached from the front, as the program itself would.
+const SHORT_WALK: u64 = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sort {
@@ -76,6 +80,14 @@ pub(crate) fn check_extent(inspector: &Inspector<'_>, first: &Object, length: u6
     Ok(())
 }
 
+/// How many elements of `size` bytes lie from `start` to `end`.
+pub(crate) fn distance(start: Address, end: Address, size: u64) -> Result<u64> {
+    match end.0.checked_sub(start.0) {
+        Some(bytes) if size > 0 && bytes % size == 0 => Ok(bytes / size),
+        _ => Err(Error::Corrupt("the start and the end do not belong together")),
+    }
+}
+
 impl Collection {
     pub fn computed(
         length: u64,
@@ -137,6 +149,20 @@ impl Collection {
             index.seek(inspector, &walk, wanted)?;
             walk.item(inspector, &index.latest.cursor, wanted - index.latest.index)
         })
+    }
+
+    /// Reaches the later half of a long collection by way of `reverse`, which has the same elements
+    /// from last to first.
+    pub fn with_reverse(self, reverse: Result<Self>) -> Self {
+        let (Ok(reverse), length, forward) = (reverse, self.length, self.get.clone()) else {
+            return self;
+        };
+        let get: Getter =
+            Arc::new(move |inspector, index| match index > (length / 2).max(SHORT_WALK) {
+                true => reverse.get(inspector, length - 1 - index),
+                false => forward(inspector, index),
+            });
+        Self { get, ..self }
     }
 
     pub fn has_unique_keys(&self) -> bool {

@@ -17,13 +17,15 @@ pub struct Cache {
     pub(super) types: Memo<DieId, (Entry, Type)>,
     /// By declaration and by how many modules there were to look in.
     pub(super) definitions: Memo<(DieId, usize), Option<Entry>>,
-    /// By unit, namespace and load bias.
-    pub(super) statics: Memo<(DieId, String, u64), (Entry, Arc<[Entry]>)>,
+    pub(super) statics: Memo<StaticsKey, (Entry, Arc<[Entry]>)>,
     /// By the module's address in this process.
     pub(super) virtual_tables: Memo<usize, Arc<super::rust::VirtualTables>>,
     /// By name and number of modules.
     pub(super) classes: Memo<(String, usize), Option<Entry>>,
 }
+
+/// A unit, a namespace and a load bias.
+type StaticsKey = (DieId, String, u64);
 
 /// A map whose lock is never held while a value is made, since making one may need another.
 pub(super) struct Memo<K, V>(Mutex<HashMap<K, V>>);

@@ -106,6 +106,14 @@ impl Object {
         Self { of, place: Place::holding(bits.to_le_bytes().to_vec()) }
     }
 
+    /// A string that is nowhere in the target.
+    pub fn literal(text: &[u8], language: Language) -> Self {
+        Self {
+            of: Type::text(1, text.len() as u64, language),
+            place: Place::holding(text.to_vec()),
+        }
+    }
+
     pub fn count(count: u64, language: Language) -> Self {
         Self::from_bits(Type::size_type(language), count.into())
     }

@@ -16,11 +16,6 @@ const MOST_OPENED: usize = 1024;
 const DEEPEST_BASE: usize = 64;
 
 pub(crate) fn shape(inspector: &Inspector<'_>, object: &Object) -> Result<Shape> {
-    if let Place::Missing(error) = &object.place
-        && object.of.size() != Some(0)
-    {
-        return Err(error.clone());
-    }
     Ok(match object.of.kind() {
         Kind::Broken(error) => return Err(error.clone()),
         Kind::Declared(_) => return Err(Error::Incomplete(object.of.defined_name().into())),
@@ -108,6 +103,7 @@ pub(crate) fn record(inspector: &Inspector<'_>, object: &Object) -> Fields {
     let mut fields: Vec<Field> = gathered.found.into_iter().enumerate().map(named).collect();
     let is_rust = object.of.language() == Language::Rust;
     let positional = is_rust && fields.first().is_some_and(|field| field.0 == "__0");
+    fields.retain(|(_, field)| !is_rust || field.of.path() != "core::marker::PhantomData");
     // Rust numbers a tuple's fields `__0`, and g++ calls what a lambda captured `__name`.
     if positional || object.of.name().contains("<lambda") || object.of.name().contains('…') {
         for (name, _) in &mut fields {

@@ -174,7 +174,7 @@ impl Inspector<'_> {
     }
 
     /// Whether C++ may copy it by its bytes. clang says; for gcc the member functions tell.
-    fn is_trivial(&self, of: &Type) -> bool {
+    pub(super) fn is_trivial(&self, of: &Type) -> bool {
         let mut trivial = true;
         of.walk(self, |part| {
             let Some(class) = part.record().and_then(|record| record.entry()) else { return true };

@@ -5,7 +5,7 @@
 //! the object shows as the plain record that it is.
 
 use super::collection::Collection;
-use super::object::Object;
+use super::object::{Object, Place};
 use super::text::Text;
 use super::types::Kind;
 use super::{Error, Inspector, Language, Result, cpp, go, plain, rust};
@@ -108,6 +108,11 @@ impl Shape {
 
 impl Object {
     pub fn shape(&self, inspector: &Inspector<'_>) -> Result<Shape> {
+        if let Place::Missing(error) = &self.place
+            && self.of.size() != Some(0)
+        {
+            return Err(error.clone());
+        }
         if let Kind::Record(_) = self.of.kind() {
             let special = match self.of.language() {
                 Language::Rust => rust::shape(inspector, self),

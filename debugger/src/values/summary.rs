@@ -59,6 +59,14 @@ impl<'a> Summary<'a> {
         if self.depth >= DEEPEST {
             return self.omit();
         }
+        // Its shape would have the target's type looked up, which can mean indexing every module.
+        if let Kind::Pointer { target, reference: false } = object.of.kind()
+            && self.nested
+            && matches!(target.kind(), Kind::Declared(_) | Kind::Record(_))
+            && let Ok(address) = object.pointee_address(self.inspector)
+        {
+            return self.line += &address.to_string();
+        }
         self.depth += 1;
         self.shaped(object, &object.shape(self.inspector));
         self.depth -= 1;

@@ -51,7 +51,9 @@ impl Crashed {
 
     pub fn frame(&self, name: &str) -> Arc<Frame> {
         let frames = self.frames();
-        let found = frames.iter().find(|frame| frame.name().rsplit("::").next() == Some(name));
+        let found = frames
+            .iter()
+            .find(|frame| format!("::{}", frame.name()).ends_with(&format!("::{name}")));
         found.unwrap_or_else(|| panic!("no frame {name}")).clone()
     }
 
@@ -66,6 +68,21 @@ impl Crashed {
 
     /// Checks every expectation, and that each variable in their frames can be pasted back.
     pub fn check(&self) {
+        let (_, faults) = self.faults();
+        assert!(faults.is_empty(), "{} faults\n{}", faults.len(), faults.join("\n"));
+    }
+
+    /// The same, but for what the optimizer has done away with.
+    pub fn check_available(&self) {
+        let (checked, mut faults) = self.faults();
+        assert!(faults.len() < checked * 2 / 3);
+        let reasons =
+            ["optimized out", "is not saved in this frame", "nothing named", "not in memory"];
+        faults.retain(|fault| !reasons.iter().any(|reason| fault.contains(reason)));
+        assert!(faults.is_empty(), "{} faults\n{}", faults.len(), faults.join("\n"));
+    }
+
+    fn faults(&self) -> (usize, Vec<String>) {
         let source = fs::read_to_string(&self.program.source).unwrap();
         let comments = source.lines().filter_map(|line| line.trim().strip_prefix("//= "));
         let printed =
@@ -85,7 +102,8 @@ impl Crashed {
                 faults.extend(fault.map(|actual| format!("{line}\n    but {actual}")));
             }
         }
-        assert!(checked > 0 && faults.is_empty(), "{} faults\n{}", faults.len(), faults.join("\n"));
+        assert!(checked > 0);
+        (checked, faults)
     }
 
     pub fn paste_back(&self, frame: &Frame, value: &Value, depth: usize, faults: &mut Vec<String>) {

@@ -65,6 +65,12 @@ fn libcxx_from_clang() {
 }
 
 #[test]
+fn optimized_values_are_right_or_unavailable() {
+    Crashed::new("standard.cpp", "g++ -g -O2 -std=c++20").check_available();
+    Crashed::new("standard.rs", "rustc -g -O --edition 2024").check_available();
+}
+
+#[test]
 fn rust() {
     let crashed = Crashed::new("standard.rs", "rustc -g --edition 2024");
     crashed.check();

@@ -54,14 +54,18 @@ pub(crate) fn most_derived(inspector: &Inspector<'_>, object: Object) -> Object 
 /// tells apart classes in different anonymous namespaces.
 fn by_functions(inspector: &Inspector<'_>, table: Address, name: &str) -> Option<Entry> {
     (0..MOST_FUNCTIONS).find_map(|slot| {
-        let code = inspector.read_address(table + slot * 8).ok()?;
-        let function = inspector.modules.function_at(code)?.physical();
-        let class = function.die().with_origins().last()?.parent()?;
-        let found = class.qualified_name()?;
-        // A class inside a function is mangled with that function's parameters.
-        let is_local =
-            name.contains(")::") && !name.contains('<') && last_part(&found) == last_part(name);
+        let class = owner_of_function(inspector, inspector.read_address(table + slot * 8).ok()?)?;
+        let found = class.die.qualified_name()?;
+        // A lambda, or a class inside a function, is spelled one way in symbols and another here.
+        let is_local = [")::", "$_", "{lambda"].iter().any(|mark| name.contains(mark))
+            && last_part(&found) == last_part(name);
         let is_wanted = is_local || written_parts(&found) == written_parts(name);
-        Some(Entry::new(class, inspector.modules.at(code)?)).filter(|_| is_wanted)
+        is_wanted.then_some(class)
     })
+}
+
+/// The class that the function at `code` is a member of.
+pub(super) fn owner_of_function(inspector: &Inspector<'_>, code: Address) -> Option<Entry> {
+    let function = inspector.modules.function_at(code)?.physical();
+    Some(Entry::new(function.die().with_origins().last()?.parent()?, inspector.modules.at(code)?))
 }

@@ -11,6 +11,7 @@ use crate::values::{Error, Inspector, Language, Result, plain};
 
 /// A red-black tree of 2⁴⁷ nodes is lower.
 const TALLEST: usize = 96;
+const MISSHAPEN: Error = Error::Corrupt("the nodes do not form a tree");
 
 /// How many bytes of links come before the element in a node.
 const LIST_LINKS: u64 = 16;
@@ -60,17 +61,19 @@ fn chain(inspector: &Inspector<'_>, of: &Type, sort: Sort, links: u64) -> Result
 
 pub(super) fn list(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
     let end = object.find_any(inspector, &["_M_node", "__end_"])?;
-    let head = end.find_any(inspector, &["_M_next", "__next_"])?.pointee_address(inspector)?;
     // The older ABI of libstdc++ keeps no length.
     let length = object.find_any(inspector, &["_M_size", "__size_alloc_", "__size_"]).ok();
     let length = length.map(|length| length.number(inspector)).transpose()?;
-    let next_offset = if is_libcxx(&object.of) { 8 } else { 0 };
-    let chain = Chain {
-        next_offset,
-        end: end.address()?,
-        ..chain(inspector, &object.of, Sort::List, LIST_LINKS)?
+    let from = |link: &[&str]| {
+        let (link, end) = (end.find_any(inspector, link)?, end.address()?);
+        let next_offset = link.address()?.0.wrapping_sub(end.0);
+        let chain =
+            Chain { next_offset, end, ..chain(inspector, &object.of, Sort::List, LIST_LINKS)? };
+        chain.collect(inspector, link.pointee_address(inspector)?, length)
     };
-    chain.collect(inspector, head, length)
+    Ok(from(&["_M_next", "__next_"])?.with_reverse(
+        length.ok_or(Error::OptimizedOut).and_then(|_| from(&["_M_prev", "__prev_"])),
+    ))
 }
 
 pub(super) fn forward_list(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
@@ -104,11 +107,27 @@ pub(super) fn tree(inspector: &Inspector<'_>, object: &Object, sort: Sort) -> Re
     let element_offset = element.align(inspector, tree_links(is_libcxx))?;
     let length =
         object.find_any(inspector, &["_M_node_count", "__pair3_", "__size_"])?.number(inspector)?;
-    // The header of libstdc++ has the first node for its left child.
-    let first =
-        object.find_any(inspector, &["_M_left", "__begin_node_"])?.pointee_address(inspector)?;
-    let tree = Tree { element, element_offset, left, right, parent, sort };
-    Collection::walked(inspector, tree, Some(first), Some(length), sort)
+    let root = object
+        .find_any(inspector, &["_M_parent", "__pair1_", "__end_node_"])?
+        .pointee_address(inspector)?;
+    let walk = |left, right| {
+        let tree = Tree { element: element.clone(), element_offset, left, right, parent, sort };
+        let first = (root.0 != 0).then(|| tree.leftmost(inspector, root)).transpose()?;
+        Collection::walked(inspector, tree, first, Some(length), sort)
+    };
+    Ok(walk(left, right)?.with_reverse(walk(right, left)))
+}
+
+impl Tree {
+    fn leftmost(&self, inspector: &Inspector<'_>, mut node: Address) -> Result<Address> {
+        for _ in 0..TALLEST {
+            match inspector.read_address(node + self.left)? {
+                Address(0) => return Ok(node),
+                left => node = left,
+            }
+        }
+        Err(MISSHAPEN)
+    }
 }
 
 impl Walk for Tree {
@@ -117,20 +136,18 @@ impl Walk for Tree {
     /// The length keeps it from being asked for the node after the last.
     fn next(&self, inspector: &Inspector<'_>, node: &Address) -> Result<Option<Address>> {
         let right = inspector.read_address(*node + self.right)?;
-        let goes_down = right.0 != 0;
-        let mut node = if goes_down { right } else { *node };
-        for _ in 0..TALLEST {
-            let link =
-                inspector.read_address(node + if goes_down { self.left } else { self.parent })?;
-            if goes_down && link.0 == 0 {
-                return Ok(Some(node));
-            }
-            if !goes_down && inspector.read_address(link + self.left)? == node {
-                return Ok(Some(link));
-            }
-            node = link;
+        if right.0 != 0 {
+            return self.leftmost(inspector, right).map(Some);
         }
-        Err(Error::Corrupt("the nodes do not form a tree"))
+        let mut node = *node;
+        for _ in 0..TALLEST {
+            let parent = inspector.read_address(node + self.parent)?;
+            if inspector.read_address(parent + self.left)? == node {
+                return Ok(Some(parent));
+            }
+            node = parent;
+        }
+        Err(MISSHAPEN)
     }
 
     fn item(&self, inspector: &Inspector<'_>, node: &Address, _: u64) -> Result<Item> {

@@ -2,18 +2,10 @@
 
 use super::is_libcxx;
 use crate::target::Address;
-use crate::values::collection::{Collection, Sort, check_extent};
+use crate::values::collection::{Collection, Sort, check_extent, distance};
 use crate::values::object::{Object, Place};
 use crate::values::types::Type;
 use crate::values::{Error, Inspector, Language, Result};
-
-/// How many elements of `size` bytes lie from `start` to `end`.
-fn distance(start: Address, end: Address, size: u64) -> Result<u64> {
-    match end.0.checked_sub(start.0) {
-        Some(bytes) if size > 0 && bytes % size == 0 => Ok(bytes / size),
-        _ => Err(Error::Corrupt("the start and the end do not belong together")),
-    }
-}
 
 pub(super) fn vector(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
     let start = object.find_any(inspector, &["_M_start", "__begin_"])?;

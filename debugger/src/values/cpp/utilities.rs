@@ -1,7 +1,7 @@
 //! Smart pointers, and the types that hold one value or a few.
 
-use super::is_libcxx;
-use crate::values::entry::Entry;
+use super::{dynamic, is_libcxx};
+use crate::target::Address;
 use crate::values::names::arguments;
 use crate::values::object::Object;
 use crate::values::shape::{Fields, Look, Shape, Style, Wrapper};
@@ -31,6 +31,7 @@ pub(super) fn shape(
         }
         "variant" => variant(inspector, object)?,
         "any" => any(inspector, object)?,
+        "function" => function(inspector, object)?,
         "tuple" => tuple(inspector, object)?,
         "pair" => {
             Shape::Record(Fields { style: Style::Positional, ..plain::record(inspector, object) })
@@ -105,21 +106,48 @@ fn any(inspector: &Inspector<'_>, object: &Object) -> Result<Shape> {
     if manager.0 == 0 {
         return Ok(Shape::Wrapper(Wrapper::absent("empty", Look::Optional)));
     }
-    let class = || {
-        let function = inspector.modules.function_at(manager)?.physical();
-        let class = function.die().with_origins().last()?.parent()?;
-        Some(
-            inspector
-                .type_defined_by(&Entry::new(class, inspector.modules.at(manager)?), Language::Cpp),
-        )
-    };
-    let class = class().ok_or_else(|| object.of.no_field("a type"))?;
+    let class =
+        class_of_function(inspector, manager).ok_or_else(|| object.of.no_field("a type"))?;
     let (of, storage) = (class.type_argument(inspector, 0)?, object.place.plus(8));
     let held = match class.short_name() {
         "_Manager_internal" | "_SmallHandler" => Object { of, place: storage },
         _ => Object { of: of.pointer(), place: storage }.dereference(inspector)?,
     };
     Ok(Shape::Wrapper(Wrapper::new(held, Look::Optional)))
+}
+
+fn class_of_function(inspector: &Inspector<'_>, code: Address) -> Option<Type> {
+    Some(inspector.type_defined_by(&dynamic::owner_of_function(inspector, code)?, Language::Cpp))
+}
+
+/// The callable is the last template argument of libstdc++'s manager, and the first of the
+/// polymorphic object that libc++ points to.
+fn function(inspector: &Inspector<'_>, object: &Object) -> Result<Shape> {
+    let unknown = || object.of.no_field("a type");
+    let pointer = match is_libcxx(&object.of) {
+        true => object.find_pointer(inspector)?,
+        false => object.find(inspector, "_M_manager")?,
+    };
+    let address = pointer.pointee_address(inspector)?;
+    let callable = if address.0 == 0 {
+        return Ok(Shape::Wrapper(Wrapper::absent("empty", Look::Optional)));
+    } else if is_libcxx(&object.of) {
+        let holder = dynamic::most_derived(inspector, pointer.dereference(inspector)?);
+        let of = (holder.of.short_name() == "__func")
+            .then_some(holder.of)
+            .ok_or_else(unknown)?
+            .type_argument(inspector, 0)?;
+        Object::at(&of, address + of.align(inspector, 8)?)
+    } else {
+        let manager = class_of_function(inspector, address).ok_or_else(unknown)?;
+        let of = manager
+            .type_argument(inspector, (manager.short_name() == "_Function_handler").into())?;
+        match of.known_size()? <= 16 && of.alignment(inspector) <= 8 && inspector.is_trivial(&of) {
+            true => object.cast(&of),
+            false => object.cast(&of.pointer()).dereference(inspector)?,
+        }
+    };
+    Ok(Shape::Wrapper(Wrapper::new(callable, Look::Optional)))
 }
 
 /// Each element is in a base class of its own, whose arguments are its number and its type.
@@ -149,6 +177,7 @@ fn tuple(inspector: &Inspector<'_>, object: &Object) -> Result<Shape> {
 
 fn duration(inspector: &Inspector<'_>, object: &Object) -> Result<Shape> {
     let count = object.content(inspector)?;
+    count.place.read(inspector, &mut [0])?;
     let unit = match period(&object.of).ok_or_else(|| object.of.no_field("a period"))? {
         (1, 1_000_000_000) => "ns".into(),
         (1, 1_000_000) => "µs".into(),

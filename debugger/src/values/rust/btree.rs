@@ -12,7 +12,9 @@ const MOST_KEYS: u64 = 11;
 const MISSHAPEN: Error = Error::Corrupt("the nodes do not form a tree");
 
 /// Where things are in a node.
+#[derive(Clone)]
 struct Tree {
+    is_backward: bool,
     height: u64,
     parent: u64,
     index_in_parent: u64,
@@ -37,6 +39,7 @@ pub(super) fn collect(inspector: &Inspector<'_>, map: &Object, sort: Sort) -> Re
     let leaf = pointers::pointee(inspector, &root.find(inspector, "node")?)?;
     let offset = |name| leaf.of.offset_of(inspector, name);
     let tree = Tree {
+        is_backward: false,
         height: Some(root.find_number(inspector, "height")?)
             .filter(|&height| height < TALLEST)
             .ok_or(MISSHAPEN)?,
@@ -48,8 +51,11 @@ pub(super) fn collect(inspector: &Inspector<'_>, map: &Object, sort: Sort) -> Re
             .filter(|_| sort == Sort::Map),
         edges: leaf.of.known_size()?,
     };
-    let start = tree.first_leaf(inspector, leaf.address()?, tree.height)?;
-    Collection::walked(inspector, tree, Some(start), Some(length), sort)
+    let walk = |tree: Tree| {
+        let start = tree.first_leaf(inspector, leaf.address()?, tree.height)?;
+        Collection::walked(inspector, tree, Some(start), Some(length), sort)
+    };
+    Ok(walk(tree.clone())?.with_reverse(walk(Tree { is_backward: true, ..tree })))
 }
 
 fn small_number(inspector: &Inspector<'_>, address: Address) -> Result<u64> {
@@ -59,8 +65,11 @@ fn small_number(inspector: &Inspector<'_>, address: Address) -> Result<u64> {
 
 impl Tree {
     fn first_leaf(&self, inspector: &Inspector<'_>, top: Address, height: u64) -> Result<Cursor> {
-        let node =
-            (0..height).try_fold(top, |node, _| inspector.read_address(node + self.edges))?;
+        let node = (0..height).try_fold(top, |node, _| {
+            let edge =
+                if self.is_backward { small_number(inspector, node + self.length)? } else { 0 };
+            inspector.read_address(node + self.edges + edge * 8)
+        })?;
         Ok(Cursor { node, height: 0, index: 0 })
     }
 }
@@ -74,14 +83,16 @@ impl Walk for Tree {
 
     fn next(&self, inspector: &Inspector<'_>, cursor: &Cursor) -> Result<Option<Cursor>> {
         if cursor.height > 0 {
-            let below =
-                inspector.read_address(cursor.node + self.edges + (cursor.index + 1) * 8)?;
+            let below = inspector.read_address(
+                cursor.node + self.edges + (cursor.index + u64::from(!self.is_backward)) * 8,
+            )?;
             return self.first_leaf(inspector, below, cursor.height - 1).map(Some);
         }
         let mut node = cursor.node;
         for height in 1..=self.height {
             let index = small_number(inspector, node + self.index_in_parent)?;
             node = inspector.read_address(node + self.parent)?;
+            let index = index.wrapping_sub(self.is_backward.into());
             if index < small_number(inspector, node + self.length)? {
                 return Ok(Some(Cursor { node, height, index }));
             }
@@ -89,9 +100,14 @@ impl Walk for Tree {
         Ok(None)
     }
 
-    fn item(&self, _: &Inspector<'_>, cursor: &Cursor, within: u64) -> Result<Item> {
+    fn item(&self, inspector: &Inspector<'_>, cursor: &Cursor, within: u64) -> Result<Item> {
+        let within = if self.is_backward {
+            self.run_length(inspector, cursor)?.wrapping_sub(within + 1)
+        } else {
+            within
+        };
         let nth = |(of, offset): &(Type, u64)| {
-            Object::at(of, cursor.node + *offset).step(cursor.index + within)
+            Object::at(of, cursor.node + *offset).step(cursor.index.wrapping_add(within))
         };
         let key = nth(&self.keys)?;
         Ok(match &self.values {

@@ -68,7 +68,7 @@ pub(super) fn shape(inspector: &Inspector<'_>, object: &Object) -> Result<Shape>
     // What follows is the copy that the function's arguments were moved from, and drop flags.
     record.fields.retain(|(name, _)| {
         !name.contains("::")
-            && !name.strip_prefix("__").is_some_and(|rest| rest.parse::<u32>().is_ok())
+            && name.strip_prefix("__").is_none_or(|rest| rest.parse::<u32>().is_err())
     });
     let owner = scopes.find(|scope| !scope.starts_with('{')).unwrap_or_default();
     record.title = format!("{kind} {owner}, {state}");

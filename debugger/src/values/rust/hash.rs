@@ -13,7 +13,9 @@ use crate::values::{Error, Inspector, Language, Result};
 const GROUP: usize = 4096;
 const TOP_BITS: u64 = 0x8080_8080_8080_8080;
 
+#[derive(Clone)]
 struct Table {
+    is_backward: bool,
     controls: Address,
     buckets: u64,
     pair: Type,
@@ -35,8 +37,17 @@ pub(super) fn collect(
     }
     let controls = raw.find(inspector, "ctrl")?.pointee_address(inspector)?;
     check_extent(inspector, &Object::at(&Type::boolean(Language::Rust), controls), buckets)?;
-    let table = Table { controls, buckets, pair: raw.of.type_argument(inspector, 0)?, sort };
-    Collection::walked(inspector, table, Some(0), Some(length), sort)
+    let table = Table {
+        is_backward: false,
+        controls,
+        buckets,
+        pair: raw.of.type_argument(inspector, 0)?,
+        sort,
+    };
+    let (backward, last) =
+        (Table { is_backward: true, ..table.clone() }, buckets.saturating_sub(GROUP as u64));
+    let reverse = Collection::walked(inspector, backward, Some(last), Some(length), sort);
+    Ok(Collection::walked(inspector, table, Some(0), Some(length), sort)?.with_reverse(reverse))
 }
 
 impl Table {
@@ -65,10 +76,14 @@ impl Walk for Table {
     }
 
     fn next(&self, _: &Inspector<'_>, first: &u64) -> Result<Option<u64>> {
-        Ok(Some(first + GROUP as u64).filter(|&next| next < self.buckets))
+        let step = if self.is_backward { -(GROUP as i64) } else { GROUP as i64 };
+        Ok(first.checked_add_signed(step).filter(|&next| next < self.buckets))
     }
 
     fn item(&self, inspector: &Inspector<'_>, first: &u64, mut within: u64) -> Result<Item> {
+        if self.is_backward {
+            within = self.run_length(inspector, first)?.wrapping_sub(within + 1);
+        }
         for (start, word) in (*first..).step_by(8).zip(self.full(inspector, *first)?) {
             if let Some(further) = within.checked_sub(marks(word)) {
                 within = further;

@@ -4,6 +4,7 @@ mod btree;
 mod cells;
 mod dynamic;
 pub(crate) mod enums;
+mod errors;
 mod hash;
 mod pointers;
 mod sequences;
@@ -11,11 +12,12 @@ mod sequences;
 pub(super) use dynamic::VirtualTables;
 pub(super) use pointers::is_wide;
 
+use std::net::{Ipv4Addr, Ipv6Addr};
 use std::time::Duration;
 
 use super::collection::Sort;
 use super::object::Object;
-use super::shape::Shape;
+use super::shape::{Look, Shape, Wrapper};
 use super::text::Text;
 use super::types::{Kind, Length};
 use super::{Error, Inspector, Result, plain};
@@ -49,6 +51,7 @@ pub(super) fn shape(inspector: &Inspector<'_>, object: &Object) -> Result<Option
         ("indexmap", "IndexMap") => sequences::index_map(inspector, object, Sort::Map),
         ("indexmap", "IndexSet") => sequences::index_map(inspector, object, Sort::Set),
         ("bytes", "Bytes" | "BytesMut") => sequences::bytes(inspector, object),
+        ("anyhow", "Error") => return errors::anyhow(inspector, object).map(Some),
         ("core" | "alloc" | "std", _) => return standard(inspector, object, name),
         _ => return Ok(None),
     };
@@ -73,6 +76,23 @@ fn standard(inspector: &Inspector<'_>, object: &Object, name: &str) -> Result<Op
             text(inspector, &pointers::pointee(inspector, &object.content(inspector)?)?, true)?
         }
         "Rc" | "Arc" | "Weak" => pointers::counted(inspector, object, name == "Weak")?,
+        "Error" if object.of.path().contains("::io::") => errors::io(inspector, object)?,
+        "Iter" | "IterMut" | "IntoIter"
+            if ["core::slice::", "alloc::vec::"]
+                .iter()
+                .any(|module| object.of.path().starts_with(module)) =>
+        {
+            Shape::Wrapper(Wrapper::new(
+                sequences::remaining(inspector, object)?,
+                Look::Labelled(name.into(), None),
+            ))
+        }
+        "Ipv4Addr" => titled(
+            Ipv4Addr::from((object.place.bits(inspector, 0, 32)? as u32).to_le_bytes()).to_string(),
+        ),
+        "Ipv6Addr" => {
+            titled(Ipv6Addr::from(object.place.bits(inspector, 0, 128)?.to_le_bytes()).to_string())
+        }
         "Duration" => {
             let nanoseconds = object.find_number(inspector, "nanos")?;
             if nanoseconds >= 1_000_000_000 {

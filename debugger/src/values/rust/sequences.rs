@@ -3,9 +3,9 @@
 use super::{enums, pointers};
 use crate::target::Address;
 use crate::values::chain::Chain;
-use crate::values::collection::{Collection, Item, Sort, check_extent};
-use crate::values::object::Object;
-use crate::values::types::Type;
+use crate::values::collection::{Collection, Item, Sort, check_extent, distance};
+use crate::values::object::{Object, Place};
+use crate::values::types::{Length, Type};
 use crate::values::{Error, Inspector, Language, Result};
 
 /// The first slot of the buffer in `owner`, and how many slots are in use.
@@ -22,10 +22,7 @@ fn buffer(inspector: &Inspector<'_>, owner: &Object, element: Type) -> Result<(O
         .find_pointer(inspector)
         .or_else(|_| owner.find(inspector, "ptr"))?
         .pointee_place(inspector);
-    Ok((
-        Object { of: element, place: place.unwrap_or_else(crate::values::object::Place::Missing) },
-        length,
-    ))
+    Ok((Object { of: element, place: place.unwrap_or_else(Place::Missing) }, length))
 }
 
 pub(super) fn vector(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
@@ -36,6 +33,19 @@ pub(super) fn vector(inspector: &Inspector<'_>, object: &Object) -> Result<Colle
 pub(super) fn bytes(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
     let (first, length) = buffer(inspector, object, Type::integer(1, false, Language::Rust))?;
     Collection::slice(inspector, first, length)
+}
+
+/// The elements that an iterator over a slice or a `Vec` has yet to give, as an array.
+pub(super) fn remaining(inspector: &Inspector<'_>, object: &Object) -> Result<Object> {
+    let element = object.of.type_argument(inspector, 0)?;
+    let start = object.find(inspector, "ptr")?.pointee_address(inspector)?;
+    let end = object.find_any(inspector, &["end", "end_or_len"])?.pointee_address(inspector)?;
+    // Elements without a size are counted in another way.
+    let size =
+        element.size().filter(|&size| size > 0).ok_or_else(|| object.of.no_field("a length"))?;
+    let length = distance(start, end, size)?;
+    check_extent(inspector, &Object::at(&element, start), length)?;
+    Ok(Object::at(&element.array(Length::Known(length)), start))
 }
 
 pub(super) fn deque(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
@@ -50,18 +60,21 @@ pub(super) fn deque(inspector: &Inspector<'_>, object: &Object) -> Result<Collec
 
 pub(super) fn list(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
     let length = object.find_number(inspector, "len")?;
-    let Some(head) = enums::payload(inspector, &object.find(inspector, "head")?)? else {
-        return Collection::empty(length, Sort::List);
+    let from = |end, link| {
+        let Some(first) = enums::payload(inspector, &object.find(inspector, end)?)? else {
+            return Collection::empty(length, Sort::List);
+        };
+        let node = pointers::pointee(inspector, &first)?;
+        let chain = Chain {
+            element: object.of.type_argument(inspector, 0)?,
+            element_offset: node.of.offset_of(inspector, "element")?,
+            next_offset: node.of.offset_of(inspector, link)?,
+            end: Address(0),
+            sort: Sort::List,
+        };
+        chain.collect(inspector, node.address()?, Some(length))
     };
-    let node = pointers::pointee(inspector, &head)?;
-    let chain = Chain {
-        element: object.of.type_argument(inspector, 0)?,
-        element_offset: node.of.offset_of(inspector, "element")?,
-        next_offset: node.of.offset_of(inspector, "next")?,
-        end: Address(0),
-        sort: Sort::List,
-    };
-    chain.collect(inspector, node.address()?, Some(length))
+    Ok(from("head", "next")?.with_reverse(from("tail", "prev")))
 }
 
 pub(super) fn index_map(

@@ -63,6 +63,11 @@ impl Site {
             let declared = with_omitted(&block, declared).into_iter();
             locals.extend(declared.filter_map(|entry| self.local(entry, next == 1)));
         }
+        let is_async = self
+            .function_entry()
+            .and_then(|function| function.name())
+            .is_some_and(|name| name.starts_with("{async_"));
+        remove_doubles(&mut locals, is_async);
         rename_shadowed(&mut locals);
         locals
     }
@@ -107,8 +112,6 @@ impl Site {
 /// no place for. The original has them all.
 fn with_omitted(block: &Entry, mut declared: Vec<Entry>) -> Vec<Entry> {
     let Some(original) = block.die.reference(gimli::DW_AT_abstract_origin) else { return declared };
-    let root =
-        |die: &Die| die.with_origins().take_while(|die| !die.flag(gimli::DW_AT_declaration)).last();
     let mut all = Vec::new();
     for child in original.children() {
         if matches!(child.tag(), gimli::DW_TAG_formal_parameter | gimli::DW_TAG_variable) {
@@ -119,6 +122,24 @@ fn with_omitted(block: &Entry, mut declared: Vec<Entry>) -> Vec<Entry> {
     }
     all.extend(declared);
     all
+}
+
+/// The entry that `die` is a copy of, or itself.
+fn root(die: &Die) -> Option<Die> {
+    die.with_origins().take_while(|die| !die.flag(gimli::DW_AT_declaration)).last()
+}
+
+/// gcc may move an inlined function's variables into a block of their own, where they were not
+/// looked for. An `async fn` starts by moving each argument into a variable of the same name.
+fn remove_doubles(locals: &mut Vec<Local>, is_async: bool) {
+    let (mut originals, mut declarations) = (HashSet::new(), HashSet::new());
+    locals.reverse();
+    locals.retain(|local| {
+        let declaration = (local.name.clone(), local.entry.unsigned(gimli::DW_AT_decl_line));
+        root(&local.entry.die).is_none_or(|original| originals.insert(original))
+            && (!is_async || declarations.insert(declaration) && local.name != "_task_context")
+    });
+    locals.reverse();
 }
 
 fn rename_shadowed(locals: &mut [Local]) {
