@@ -23,6 +23,16 @@ pub fn code_cache() -> Option<PathBuf> {
     Some(file_cache()?.with_file_name("code"))
 }
 
+/// The folder for the index of traces.
+pub fn catalogue() -> Option<PathBuf> {
+    Some(base("XDG_CACHE_HOME", ".cache")?.join("backspool/catalogue"))
+}
+
+/// Where the daemon listens unless it is told otherwise.
+pub fn daemon_socket() -> Option<PathBuf> {
+    Some(base("XDG_RUNTIME_DIR", ".cache")?.join("backspool/daemon.socket"))
+}
+
 /// The folder whose sources are stored: the enclosing git checkout, or else the working folder.
 pub fn project() -> io::Result<PathBuf> {
     let working = env::current_dir()?;

@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod places;
+mod progress;
 mod wording;
 
 use std::process::ExitCode;
@@ -43,4 +44,5 @@ commands! {
     Rm => rm,
     Doctor => doctor,
     Completions => completions,
+    Manual => manual,
 }

@@ -1,5 +1,6 @@
 //! `backspool rm`.
 
+use std::collections::HashSet;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -13,15 +14,24 @@ use super::catalogue;
 #[command(after_help = "Example:\n  backspool rm latest")]
 pub struct Arguments {
     /// Names that `ls` shows, paths of .spool files, or `latest`
-    #[arg(required_unless_present = "all", conflicts_with = "all", value_name = "TRACE")]
+    #[arg(required_unless_present_any = ["all", "duplicates"], conflicts_with_all = ["all", "duplicates"], value_name = "TRACE")]
     traces: Vec<PathBuf>,
     /// Delete every trace that `ls` shows
     #[arg(long)]
     all: bool,
+    /// Of each group of equal failures that `ls` shows, delete all but the newest
+    #[arg(long, conflicts_with = "all")]
+    duplicates: bool,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let mut paths = if arguments.all { catalogue::traces()? } else { arguments.traces };
+    let mut paths =
+        if arguments.traces.is_empty() { catalogue::traces()? } else { arguments.traces };
+    if arguments.duplicates {
+        let (entries, mut seen) = (catalogue::entries(&paths)?.into_iter(), HashSet::new());
+        let repeats = entries.filter(|entry| entry.group.is_some_and(|group| !seen.insert(group)));
+        paths = repeats.map(|entry| entry.file).collect();
+    }
     paths.sort();
     paths.dedup();
     // A slip in one name deletes nothing.
@@ -33,5 +43,6 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     for path in &paths {
         fs::remove_file(path).with_context(|| format!("cannot delete {}", path.display()))?;
     }
+    catalogue::Index::open().context("cannot open the catalogue")?.tidy();
     Ok(ExitCode::SUCCESS)
 }

@@ -7,6 +7,7 @@ mod breakpoints;
 mod disassembly;
 mod error;
 mod failure;
+mod foreign;
 mod history;
 mod open;
 mod place;
@@ -20,6 +21,7 @@ mod timeline;
 mod view;
 
 pub use backspool_replayer::{Control, Direction, WatchKind};
+pub use backspool_replayer::{Breakpoint as ProbeBreakpoint, Hit, ProbeId, Probes, Stop as ReplayStop, Watchpoint};
 pub use backspool_trace_format::{ImageId, OutputStream, Position};
 pub use breakpoints::{
     Breakpoint, BreakpointId, BreakpointSpec, ExceptionFilter, Trigger, Watched,
