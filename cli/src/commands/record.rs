@@ -1,11 +1,11 @@
 //! `backspool record`.
 
 use std::ffi::OsString;
-use std::hash::{BuildHasher, RandomState};
 use std::fs::File;
+use std::hash::{BuildHasher, RandomState};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use backspool_debugger::symbols::{Locator, Module};
@@ -104,7 +104,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             chaos: arguments.chaos.into(),
             plain_translation: arguments.plain_translation.into(),
             memory_check_interval: arguments.memory_check,
-..Settings::default()
+            ..Settings::default()
         },
         pass_env: arguments.pass_env,
         collector: Some(collect),

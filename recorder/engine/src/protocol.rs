@@ -101,6 +101,13 @@ pub struct LogHeader {
     pub drains: AtomicU32,
 }
 
+/// The words of [`LogHeader::last_wait`]. A kill can fall between their stores, so the last has a
+/// digest of all three in its upper half.
+pub fn wait_words(ticks: u64, pc: u64, thread: u32) -> [u64; 3] {
+    let digest = (!ticks ^ pc.rotate_left(24) ^ u64::from(thread) << 48).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    [ticks, pc, digest & !0xffff_ffff | u64::from(thread)]
+}
+
 /// No message is larger.
 pub const MAX_MESSAGE_SIZE: usize = 8192;
 

@@ -54,7 +54,7 @@ impl Supervisor<'_> {
         self.images.drain_all();
         self.read_messages();
         self.tree.close();
-        self.images.cut_off();
+        self.images.cut_off(self.tree.elapsed());
         self.report();
         let exit_status = match end.reason {
             Reason::LaunchFailed(errno) => Some(self.give_up(errno)),

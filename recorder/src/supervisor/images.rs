@@ -83,9 +83,16 @@ impl Images {
         }
     }
 
-    pub fn process_ended(&mut self, id: ImageId) {
+    pub fn process_ended(&mut self, id: ImageId, time: u64) {
         self.drain(id);
-        self.release(id, Some(Loss::Killed));
+        self.lose(id, Loss::Killed, time);
+    }
+
+    fn lose(&mut self, id: ImageId, loss: Loss, time: u64) {
+        if let Some(log) = self.live.get_mut(&id) {
+            log.note_last_sight(time);
+        }
+        self.release(id, Some(loss));
     }
 
     fn release(&mut self, id: ImageId, loss: Option<Loss>) {
@@ -105,10 +112,10 @@ impl Images {
     }
 
     /// Gives up on all that still run. Their engines must have been told to log no more.
-    pub fn cut_off(&mut self) {
+    pub fn cut_off(&mut self, time: u64) {
         while let Some((&id, log)) = self.live.first_key_value() {
             let loss = if log.process.has_ended() { Loss::Killed } else { Loss::CutOff };
-            self.release(id, Some(loss));
+            self.lose(id, loss, time);
         }
     }
 

@@ -1,5 +1,6 @@
 //! One image's log: frames come out of its ring, and are sorted into batches by stream.
 
+use backspool_trace_format::file::append_frame;
 use backspool_trace_format::frame::{Frame, Malformed, Stream, decode};
 use backspool_trace_format::{Ending, ImageId, Note, NoteKind, Origin};
 use rkyv::util::AlignedVec;
@@ -52,6 +53,8 @@ pub struct Log {
     /// Whether it was running when the time was up.
     pub timed_out: bool,
     id: ImageId,
+    /// A heartbeat at the latest place that the image is known to have reached.
+    progress: Option<Note>,
     is_overwritten: bool,
 }
 
@@ -67,6 +70,7 @@ impl Log {
             ending,
             timed_out,
             id,
+            progress: None,
             is_overwritten: false,
         }
     }
@@ -83,10 +87,27 @@ impl Log {
             self.ring.skip();
             return Ok(0);
         }
+        let wait = self.ring.last_wait();
         let drained = self.ring.drain(buffer).map_err(|_| Malformed);
         let result = drained.and_then(|()| self.sort(buffer, warnings));
         self.is_overwritten = result.is_err();
+        if let (Ok(()), Some(progress), Some((position, thread))) =
+            (result, &mut self.progress, wait)
+            && position > progress.position
+        {
+            (progress.position, progress.thread) = (position, thread);
+        }
         result.map(|()| buffer.len())
+    }
+
+    /// Ends the notes of an image that could not do so itself, with where it was last seen.
+    pub fn note_last_sight(&mut self, time: u64) {
+        let mut frame = Vec::new();
+        if let Some(note) = self.progress.take().filter(|_| self.ending.is_none())
+            && append_frame(&mut frame, Stream::Notes, &Note { time, ..note }, &[]).is_ok()
+        {
+            self.pending.notes.push(&frame);
+        }
     }
 
     fn sort(&mut self, mut bytes: &[u8], warnings: &mut Vec<String>) -> Result<(), Malformed> {
@@ -123,6 +144,7 @@ impl Log {
             NoteKind::Warning(text) => warnings.push(text),
             _ => {}
         }
+        self.progress = Some(Note { kind: NoteKind::Heartbeat, ..note });
         Ok(())
     }
 }

@@ -158,7 +158,7 @@ impl Supervisor<'_> {
                 match event.data() {
                     SOCKET => {}
                     ROOT => self.begin_end(Reason::Died, None),
-                    image => self.images.process_ended(ImageId(image as u32)),
+                    image => self.images.process_ended(ImageId(image as u32), self.tree.elapsed()),
                 }
             }
             if last_drain.elapsed() >= DRAIN_INTERVAL {

@@ -8,9 +8,9 @@ use std::path::Path;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use backspool_record_engine::protocol::{
-    LogHeader, RING_OFFSET, RING_SIZE, Settings, ShortPath, Tree,
+    LogHeader, RING_OFFSET, RING_SIZE, Settings, ShortPath, Tree, wait_words,
 };
-use backspool_trace_format::{ImageId, PAGE_SIZE};
+use backspool_trace_format::{Address, ImageId, PAGE_SIZE, Position, ThreadId, Ticks};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -113,6 +113,14 @@ impl Ring {
         self.drained = written;
         self.header().drained.store(written, Ordering::Release);
         Ok(())
+    }
+
+    /// Where a thread last made a call that could block. All that came before has been logged.
+    pub fn last_wait(&self) -> Option<(Position, ThreadId)> {
+        let words = self.header().last_wait.each_ref().map(|word| word.load(Ordering::Acquire));
+        let [ticks, pc, thread] = words;
+        let wait = (Position { ticks: Ticks(ticks), pc: Address(pc) }, ThreadId(thread as u32));
+        (words == wait_words(ticks, pc, thread as u32)).then_some(wait)
     }
 
     /// Makes all of the ring free without reading it, so that its engine can go on.

@@ -7,9 +7,11 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
-use backspool_tests::{Scratch, compile_text, run};
+use backspool_tests::dap::Editor;
+use backspool_tests::{Scratch, compile_text};
 use nix::sys::signal::{Signal, kill, killpg};
 use nix::unistd::Pid;
+use serde_json::json;
 
 use crate::{column, info, random_numbers, trials};
 
@@ -35,16 +37,50 @@ const DEADLOCK: &str = r#"
 #include <signal.h>
 #include <unistd.h>
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static void *stuck_worker(void *unused) { pthread_mutex_lock(&lock); return 0; }
+static void *stuck_worker(void *unused) {
+    pthread_mutex_lock(&lock); // @lock
+    return 0;
+}
 int main(int count, char **arguments) {
     if (count > 1) signal(SIGTERM, SIG_IGN);
     fork();
     pthread_t thread;
     pthread_mutex_lock(&lock);
     pthread_create(&thread, 0, stuck_worker, 0);
-    pthread_join(thread, 0);
+    pthread_join(thread, 0); // @join
 }
 "#;
+
+fn assert_shows_the_deadlock(scratch: &Scratch, trace: &Path) {
+    let mut editor = Editor::open(scratch, json!({"trace": trace}));
+    let threads = editor.ask("threads", json!({}))["threads"].take();
+    let labels = threads.as_array().unwrap().iter().map(|thread| {
+        editor.stop["threadId"] = thread["id"].clone();
+        editor.label()
+    });
+    assert_eq!(labels.collect::<Vec<_>>(), ["join", "lock"]);
+}
+
+#[test]
+fn a_kill_shows_where_every_thread_was_waiting() {
+    let (scratch, guest) = (Scratch::new(), compile_text("deadlock.c", DEADLOCK, &["-g"]));
+    let (mut command, trace) = scratch.recorder(&[]);
+    let mut child = command.arg(&guest).process_group(0).spawn().unwrap();
+    let is_waiting = |task: fs::DirEntry| {
+        fs::read_to_string(task.path().join("wchan")).unwrap().contains("futex")
+    };
+    let tasks = || fs::read_dir(format!("/proc/{}/task", child.id())).unwrap().flatten();
+    // A thread also waits for its turn to run, but not for long.
+    let mut calm_looks = 0;
+    while calm_looks < 20 {
+        calm_looks =
+            if tasks().count() > 1 && tasks().all(is_waiting) { calm_looks + 1 } else { 0 };
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    killpg(Pid::from_raw(child.id().cast_signed()), Signal::SIGKILL).unwrap();
+    child.wait().unwrap();
+    assert_shows_the_deadlock(&scratch, &trace);
+}
 
 #[test]
 fn a_timeout_shows_where_every_thread_was_stuck() {
@@ -56,8 +92,7 @@ fn a_timeout_shows_where_every_thread_was_stuck() {
         let summary = info(&scratch, &recording.trace);
         assert_eq!(column(&summary["processes"], "outcome"), ["timed out"; 2]);
         assert_eq!(summary["condition"], "whole");
-        let report = run(scratch.backspool("report").arg(&recording.trace));
-        assert!(report.stdout_text().contains("stuck_worker"), "{report}");
+        assert_shows_the_deadlock(&scratch, &recording.trace);
     }
 }
 

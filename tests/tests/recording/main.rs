@@ -5,7 +5,9 @@ mod catalogue;
 mod credentials;
 mod hunt;
 mod interruptions;
+mod portability;
 mod recipes;
+mod size;
 mod stored_files;
 mod transparency;
 

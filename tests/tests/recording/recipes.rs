@@ -55,6 +55,7 @@ fn cargo_test() {
 }
 
 #[test]
+#[ignore = "needs cargo-nextest; tests/check-nextest installs it and runs this"]
 fn nextest() {
     assert_keeps_the_failure(&recipe("nextest"), CRATE);
 }
@@ -91,7 +92,9 @@ fn ctest() {
 fn pytest() {
     let tests = "import pytest\n@pytest.mark.parametrize('text', ['a b', 'c'])\n\
         def test_it(text: str) -> None:\n    assert text == 'c'\n";
-    assert_keeps_the_failure(&recipe("pytest"), &[("test_sample.py", tests)]);
+    // The set-up script installs pytest for the system's Python.
+    let script = format!("PATH=${{PATH%%:*}}:/usr/bin:$PATH\n{}", recipe("pytest"));
+    assert_keeps_the_failure(&script, &[("test_sample.py", tests)]);
 }
 
 #[test]

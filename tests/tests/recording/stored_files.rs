@@ -32,7 +32,7 @@ fn the_checkouts_sources_and_separate_debug_files_are_stored() {
         let companions: Vec<_> = companions.filter(|(role, _)| *role != "mapped").collect();
         assert!(
             matches!(companions[..], [("debug", debug), ("source", source)]
-                if debug.ends_with("main.debug") && source.ends_with("main.c")),
+                if debug.ends_with(".debug") && source.ends_with("main.c")),
             "{companions:?}"
         );
     }

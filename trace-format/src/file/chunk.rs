@@ -1,5 +1,6 @@
 //! One chunk: a header that can be checked by itself, and a zstd frame.
 
+use std::borrow::Cow;
 use std::io::{self, Read};
 
 use rkyv::api::high::HighSerializer;
@@ -227,7 +228,11 @@ impl Encoder {
         frames: &[u8],
     ) -> io::Result<Chunk> {
         let count = super::frames::count(frames, stream).map_err(io::Error::other)?;
-        self.encode(Label { count, ..label }, frames)
+        let mut body = Cow::from(frames);
+        if stream == Stream::Notes {
+            super::frames::subtract_counters(body.to_mut());
+        }
+        self.encode(Label { count, ..label }, &body)
     }
 
     pub(super) fn encode(&mut self, label: Label, body: &[u8]) -> io::Result<Chunk> {

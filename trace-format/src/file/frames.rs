@@ -1,11 +1,13 @@
 //! Runs of frames, as the body of a chunk holds them.
 
 use std::io;
+use std::mem::{self, offset_of};
 
 use rkyv::util::AlignedVec;
 
 use super::chunk::{Record, serialize};
-use crate::frame::{ALIGNMENT, Frame, Header, MAX_FRAME_SIZE, Malformed, Stream};
+use crate::ArchivedNote;
+use crate::frame::{ALIGNMENT, Frame, HEADER_SIZE, Header, MAX_FRAME_SIZE, Malformed, Stream};
 
 /// Whole frames of one stream, in a buffer that is aligned for their records.
 ///
@@ -64,4 +66,40 @@ pub fn append_frame(
         frames.resize(frames.len().next_multiple_of(ALIGNMENT), 0);
     }
     Ok(())
+}
+
+/// Passes the sequence, time and ticks of each note through `change`, as counters 0, 1 and 2.
+fn change_counters(mut frames: &mut [u8], mut change: impl FnMut(usize, u64) -> u64) {
+    const COUNTERS: [usize; 3] = [
+        offset_of!(ArchivedNote, sequence),
+        offset_of!(ArchivedNote, time),
+        offset_of!(ArchivedNote, position.ticks),
+    ];
+    while let Ok(Frame { header, .. }) = Frame::parse(frames) {
+        let frame;
+        (frame, frames) = frames.split_at_mut(header.frame_size());
+        let record = &mut frame[HEADER_SIZE..][..header.record_size];
+        let Some(root) = record.last_chunk_mut::<{ size_of::<ArchivedNote>() }>() else { continue };
+        for (index, offset) in COUNTERS.into_iter().enumerate() {
+            let word = &mut root[offset..].as_chunks_mut().0[0];
+            *word = change(index, u64::from_le_bytes(*word)).to_le_bytes();
+        }
+    }
+}
+
+/// Makes the counters of notes differences from the note before, which compress to half the size.
+pub(super) fn subtract_counters(notes: &mut [u8]) {
+    let mut last = [0; 3];
+    change_counters(notes, |index, value| {
+        value.wrapping_sub(mem::replace(&mut last[index], value))
+    });
+}
+
+/// Undoes [`subtract_counters`].
+pub(super) fn add_counters(notes: &mut [u8]) {
+    let mut sums = [0_u64; 3];
+    change_counters(notes, |index, difference| {
+        sums[index] = sums[index].wrapping_add(difference);
+        sums[index]
+    });
 }

@@ -60,9 +60,12 @@ impl Source {
     }
 
     pub fn frames(&self, located: &Located, stream: Stream) -> Result<Frames, Error> {
-        let body = self.body(located)?;
+        let mut body = self.body(located)?;
         if frames::count(&body, stream) != Ok(located.header.label.count) {
             return Err(located.damaged("a chunk does not hold the frames that it states"));
+        }
+        if stream == Stream::Notes {
+            frames::add_counters(&mut body);
         }
         Ok(Frames(body))
     }

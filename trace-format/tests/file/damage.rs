@@ -3,12 +3,15 @@
 use backspool_trace_format::file::*;
 use backspool_trace_format::frame::Stream;
 use backspool_trace_format::*;
+use nix::sys::resource::{Resource, setrlimit};
 use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::RngSeed;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::sample::{self, facts, notes, open, started};
+
+const MEMORY_CAP: u64 = 1 << 30;
 
 /// Where each chunk starts, and where the last ends, by the specification alone.
 fn boundaries(bytes: &[u8]) -> Vec<usize> {
@@ -127,14 +130,16 @@ fn contents_cannot_borrow_the_hash_of_others() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 3000,
+        cases: std::env::var("BACKSPOOL_TRIALS").map_or(3000, |count| count.parse().unwrap()),
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         ..ProptestConfig::default()
     })]
 
     #[test]
-    fn forged_chunks_never_panic(chunk: Index, changes: [(bool, Index, u8); 2]) {
+    fn forged_chunks_never_panic_or_take_much_memory(chunk: Index, changes: [(bool, Index, u8); 2]) {
+        // An allocation past this aborts. It leaves room for the tests that run alongside.
+        setrlimit(Resource::RLIMIT_DATA, MEMORY_CAP, MEMORY_CAP).unwrap();
         let bytes = sample::trace();
         let forged = forge(&bytes, chunk.index(boundaries(&bytes).len() - 1), |header, body| {
             for (in_header, at, byte) in changes {

@@ -32,13 +32,20 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let path = &arguments.file;
     let context = || format!("cannot read {}", path.display());
     if is_dump(path) {
-ensure!(!arguments.check_credentials, "a dump is not searched for credentials, and may hold any");
-let dump = Dump::open(path, None, Locator::from_environment()).with_context(context)?;
-let summary = dump.summary();
-if arguments.json { print_json(&summary)?; } else { print(|out| write!(out, "{summary}"))?; }
-return Ok(ExitCode::SUCCESS);
-}
-let summary = Trace::open_checked(path).and_then(|trace| Summary::of(&trace));
+        ensure!(
+            !arguments.check_credentials,
+            "a dump is not searched for credentials, and may hold any"
+        );
+        let dump = Dump::open(path, None, Locator::from_environment()).with_context(context)?;
+        let summary = dump.summary();
+        if arguments.json {
+            print_json(&summary)?;
+        } else {
+            print(|out| write!(out, "{summary}"))?;
+        }
+        return Ok(ExitCode::SUCCESS);
+    }
+    let summary = Trace::open_checked(path).and_then(|trace| Summary::of(&trace));
     let summary = summary.with_context(context)?;
     if arguments.json {
         print_json(&summary)?;

@@ -133,7 +133,9 @@ impl Summary {
             files_read: BTreeSet::new(),
             files_written: BTreeSet::new(),
             masked_variables: description.masked_variables.iter().map(text).collect(),
-            credentials: findings.map(|it| Credential { kind: it.kind, source: it.source }).collect(),
+            credentials: findings
+                .map(|it| Credential { kind: it.kind, source: it.source })
+                .collect(),
             warnings: trace.warnings().iter().cloned().collect(),
         };
         trace.images().try_for_each(|image| summary.add(trace, image, &redactor))?;
@@ -148,7 +150,8 @@ impl Summary {
                 NoteKind::ThreadStarted { .. } => threads += 1,
                 NoteKind::Warning(warning) => self.warnings.extend([warning]),
                 NoteKind::FileOpened { path, writable } => {
-                    let files = if writable { &mut self.files_written } else { &mut self.files_read };
+                    let files =
+                        if writable { &mut self.files_written } else { &mut self.files_read };
                     files.insert(text(&path));
                 }
                 _ => {}

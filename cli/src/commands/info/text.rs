@@ -42,7 +42,11 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
     section(out, "Space", parts.map(|(size, name)| sized(size, name)))?;
     let mut files: Vec<_> = summary.stored_files.iter().collect();
     files.sort_by_key(|file| (file.role == "source", std::cmp::Reverse(file.size)));
-    section(out, "Stored files, before compression", files.iter().map(|it| sized(it.size, &it.path)))?;
+    section(
+        out,
+        "Stored files, before compression",
+        files.iter().map(|it| sized(it.size, &it.path)),
+    )?;
     section(out, "Files read", &summary.files_read)?;
     section(out, "Files opened for writing", &summary.files_written)?;
     section(out, "Masked variables", &summary.masked_variables)?;
@@ -91,7 +95,8 @@ fn tree(processes: &[Process]) -> Vec<String> {
         stack.extend(below(Some(process.id), depth + 1));
     }
     if lines.len() < processes.len() {
-        lines.insert(0, format!("({} that succeeded are not shown)", processes.len() - lines.len()));
+        lines
+            .insert(0, format!("({} that succeeded are not shown)", processes.len() - lines.len()));
     }
     lines
 }
@@ -99,9 +104,12 @@ fn tree(processes: &[Process]) -> Vec<String> {
 fn line(process: &Process) -> String {
     let Process { id, pid, outcome, duration_seconds, .. } = process;
     let name = match process.origin {
-        "fork" => format!("fork of {}", command_line(process.arguments.get(..1).unwrap_or_default(), 60)),
+        "fork" => {
+            format!("fork of {}", command_line(process.arguments.get(..1).unwrap_or_default(), 60))
+        }
         _ => command_line(&process.arguments, 100),
     };
-    let threads = if process.threads > 1 { format!(", {} threads", process.threads) } else { String::new() };
+    let threads =
+        if process.threads > 1 { format!(", {} threads", process.threads) } else { String::new() };
     format!("{id}  {name}  [{outcome}; pid {pid}, {duration_seconds:.3} s{threads}]")
 }

@@ -24,7 +24,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::Channel;
 use super::ring::{self, Ring};
 use crate::image::Image;
-use crate::protocol::Tree;
+use crate::protocol::{Tree, wait_words};
 
 /// These keep a frame well under its limit.
 const MOST_EFFECTS: usize = 512;
@@ -210,11 +210,8 @@ impl Image {
 
     /// Lets the supervisor see how far the image has come, should it be killed while it waits.
     pub fn publish_position(&self) {
-        self.journal.ring.set_last_wait([
-            self.machine.ticks.0,
-            self.machine.pc.0,
-            self.thread().id.0.into(),
-        ]);
+        let words = wait_words(self.machine.ticks.0, self.machine.pc.0, self.thread().id.0);
+        self.journal.ring.set_last_wait(words);
     }
 
     pub fn note(&mut self, kind: NoteKind) {
