@@ -119,6 +119,11 @@ impl AddressSpace {
         self.hides_shared && region.backing == Backing::Shared
     }
 
+    /// Whether `address` is where the recorder keeps the real shared memory.
+    pub(crate) fn is_live_view(&self, address: Address) -> bool {
+        self.hides_shared && layout::SHARED_VIEWS.contains(address)
+    }
+
     fn host_protection(&self, region: Region) -> u32 {
         match region.protection {
             _ if self.is_hidden(region) => PROT_NONE,

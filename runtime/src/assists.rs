@@ -52,6 +52,7 @@ impl Machine {
             Assist::SaveLegacyState => self.save_state(operand, 16, 0b011, None),
             Assist::SaveState { compacted } => self.save_state(operand, 64, mask, Some(compacted)),
             Assist::RestoreState => self.restore_state(operand, mask),
+            Assist::PushFlags(size) => self.push_flags(size.into()),
             Assist::PopFlags(size) => self.pop_flags(size.into()),
             Assist::InterruptReturn => {
                 return self.interrupt_return().err().unwrap_or(Exit::Arrived);
@@ -188,6 +189,13 @@ impl Machine {
         let mut state = self.extended();
         state.take(&saved, mask, present);
         self.set_extended(state);
+        Ok(())
+    }
+
+    fn push_flags(&mut self, size: usize) -> Result<(), Exit> {
+        let top = self[Gpr::Rsp].wrapping_sub(size as u64);
+        self.store(Address(top), &self.flags.to_le_bytes()[..size])?;
+        self[Gpr::Rsp] = top;
         Ok(())
     }
 

@@ -32,6 +32,9 @@ pub const STACKS: Span = between(0x5601_0000_0000, 0x5610_0000_0000);
 pub const HEAP: Span = between(0x5610_0000_0000, 0x5620_0000_0000);
 /// Where the recorder keeps shared memory, and its copies of that.
 pub const SHARED_VIEWS: Span = between(0x5620_0000_0000, 0x5680_0000_0000);
+/// From a live view of shared memory to its copy.
+pub const LIVE_TO_SEEN: u64 = abi::LIVE_TO_SEEN;
+const _: () = assert!(SHARED_VIEWS.length == 2 * LIVE_TO_SEEN);
 /// Where other mappings go, from the top down.
 pub const MAPPINGS: Span = between(0x5680_0000_0000, 0x7fd0_0000_0000);
 /// Where shared mappings go, so that few private addresses look like theirs.

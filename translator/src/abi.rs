@@ -39,9 +39,18 @@ pub const BRANCH_TABLE: u64 = BLOCK + 0x8_0000;
 /// Real `call` and `ret` instructions go through it, which keeps the CPU's return predictor
 /// working. A landing checks the guest's return address, so a stale entry costs only time.
 pub const RETURN_TABLE: u64 = BLOCK + 0x10_0000;
+/// For each value of a page number's low 16 bits, minus that number shifted left by 16, if code may
+/// read the page by its entry in [`SHARED_DISTANCES`].
+pub const SHARED_READ_TAGS: u64 = BLOCK + 0x20_0000;
+/// The same for writing.
+pub const SHARED_WRITE_TAGS: u64 = BLOCK + 0x28_0000;
+/// From such a page to the live view of it, or zero if it is private.
+pub const SHARED_DISTANCES: u64 = BLOCK + 0x30_0000;
 /// The size of the block.
-pub const BLOCK_SIZE: u64 = 0x18_0000;
+pub const BLOCK_SIZE: u64 = 0x38_0000;
 
+/// From a live view of shared memory to the copy of what the image has seen there.
+pub const LIVE_TO_SEEN: u64 = 192 << 30;
 /// [`WATCH_FILTER`] must also be set for this many bytes before a watched span.
 pub const WATCH_REACH: u64 = 63;
 /// A direct call enters a unit this many bytes before its body.

@@ -71,6 +71,19 @@ pub(crate) fn indexes_bits(instruction: &Instruction) -> bool {
         && instruction.op1_kind() == OpKind::Register
 }
 
+pub(crate) fn is_atomic(instruction: &Instruction) -> bool {
+    instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg
+}
+
+pub(crate) fn is_redirectable(instruction: &Instruction, used: &[UsedMemory]) -> bool {
+    used.len() == 1
+        && instruction.op_kinds().any(|kind| kind == OpKind::Memory)
+        && instruction.flow_control() == iced_x86::FlowControl::Next
+        && instruction.mnemonic() != Mnemonic::Xlatb
+        && !instruction.is_vsib()
+        && !indexes_bits(instruction)
+}
+
 impl Analyser {
     /// What the instruction in `code` would do with these registers.
     ///
@@ -92,14 +105,9 @@ impl Analyser {
         let result = &mut self.result;
         result.length = instruction.len() as u64;
         result.assist = Assist::of(&instruction);
-        result.atomic = instruction.has_lock_prefix() || instruction.mnemonic() == Mnemonic::Xchg;
+        result.atomic = is_atomic(&instruction);
         result.repeats = repeats(&instruction);
-        result.redirectable = info.used_memory().len() == 1
-            && instruction.op_kinds().any(|kind| kind == OpKind::Memory)
-            && instruction.flow_control() == iced_x86::FlowControl::Next
-            && instruction.mnemonic() != Mnemonic::Xlatb
-            && !instruction.is_vsib()
-            && !indexes_bits(&instruction);
+        result.redirectable = is_redirectable(&instruction, info.used_memory());
         result.list.clear();
         for used in info.used_memory() {
             let (reads, writes) = (reads(used.access()), writes(used.access()));

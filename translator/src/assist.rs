@@ -41,6 +41,8 @@ pub enum Assist {
     },
     /// `xrstor`.
     RestoreState,
+    /// `pushf` of this many bytes, since the host does not have all of the guest's flags.
+    PushFlags(u8),
     /// `popf` of this many bytes, which could make the host trap in the runtime.
     PopFlags(u8),
     /// `iretq`.
@@ -70,7 +72,7 @@ pub struct AssistCall {
 
 impl AssistCall {
     /// Every assist, for an instruction with this register and operand size.
-    fn choices(register: Gpr, size: u8) -> [Assist; 17] {
+    fn choices(register: Gpr, size: u8) -> [Assist; 19] {
         [
             Assist::Input(Input::Cpuid),
             Assist::Input(Input::ControlRegister),
@@ -78,10 +80,12 @@ impl AssistCall {
             Assist::Input(Input::TimestampAndProcessor),
             Assist::Input(Input::Processor(register)),
             Assist::Input(Input::Random(register, size)),
+            Assist::Input(Input::SegmentLimit(register, Gpr::ALL[usize::from(size)])),
             Assist::SaveLegacyState,
             Assist::SaveState { compacted: false },
             Assist::SaveState { compacted: true },
             Assist::RestoreState,
+            Assist::PushFlags(size),
             Assist::PopFlags(size),
             Assist::InterruptReturn,
             Assist::Breakpoint,
@@ -96,7 +100,8 @@ impl AssistCall {
         let (register, size) = match self.assist {
             Assist::Input(Input::Processor(register)) => (register, 0),
             Assist::Input(Input::Random(register, size)) => (register, size),
-            Assist::PopFlags(size) => (Gpr::Rax, size),
+            Assist::Input(Input::SegmentLimit(register, selector)) => (register, selector as u8),
+            Assist::PushFlags(size) | Assist::PopFlags(size) => (Gpr::Rax, size),
             _ => (Gpr::Rax, 0),
         };
         let choice = Self::choices(register, size).iter().position(|&known| known == self.assist);
@@ -163,6 +168,8 @@ impl Assist {
             }
             M::Xsavec | M::Xsavec64 => Self::SaveState { compacted: true },
             M::Xrstor | M::Xrstor64 => Self::RestoreState,
+            M::Pushf => Self::PushFlags(2),
+            M::Pushfq => Self::PushFlags(8),
             M::Popf => Self::PopFlags(2),
             M::Popfq => Self::PopFlags(8),
             M::Iretq => Self::InterruptReturn,

@@ -22,6 +22,7 @@ mod control;
 mod probes;
 mod rewrite;
 mod select;
+mod shared;
 mod unit;
 
 pub use access::{Access, Accesses, Analyser};

@@ -9,9 +9,11 @@ use backspool_trace_format::Address;
 use iced_x86::{Instruction, InstructionInfoFactory, InstructionInfoOptions, Register, UsedMemory};
 
 use crate::abi::{self, Reason};
-use crate::access::{indexes_bits, reads, repeats, writes};
+use crate::access::{indexes_bits, is_atomic, is_redirectable, reads, repeats, writes};
 use crate::assembler::{Memory, RCX, SCRATCH};
 use crate::rewrite::Location;
+use crate::select::Kind;
+use crate::shared::Operand;
 use crate::unit::{Emitter, leave};
 
 /// Whether the address alone tells if `used` is of interest.
@@ -33,26 +35,32 @@ impl Emitter<'_> {
         }
         let options = self.request.options;
         if options.watch_reads || options.watch_writes {
-            self.memory_probe(&instruction, Reason::Watch, &|used| {
+            self.memory_probe(index, Reason::Watch, &|used| {
                 options.watch_reads && reads(used.access())
                     || options.watch_writes && writes(used.access())
             });
         }
         if self.program.touches_shared_memory(pc) {
-            self.memory_probe(&instruction, Reason::Shared, &|_| true);
+            self.memory_probe(index, Reason::Shared, &|_| true);
         }
     }
 
     fn memory_probe(
         &mut self,
-        instruction: &Instruction,
+        index: usize,
         reason: Reason,
         matters: &dyn Fn(&UsedMemory) -> bool,
     ) {
+        let (instruction, kind) = (&{ self.unit[index].instruction }, self.unit[index].kind);
         let factory = self.out.factory.get_or_insert_with(InstructionInfoFactory::new);
         let info = factory.info_options(instruction, InstructionInfoOptions::NO_REGISTER_USAGE);
         let accesses: Vec<_> = info.used_memory().iter().copied().filter(matters).collect();
         if accesses.iter().all(|used| can_filter(instruction, used)) {
+            let is_simple = reason == Reason::Shared
+                && self.request.options.chain
+                && kind == Kind::Plain
+                && is_redirectable(instruction, &accesses)
+                && !is_atomic(instruction);
             for used in accesses {
                 let location = Location {
                     base: used.base(),
@@ -61,7 +69,10 @@ impl Emitter<'_> {
                     displacement: used.displacement(),
                     size: used.address_size(),
                 };
-                self.probe(instruction, reason, Some(location));
+                match Operand::new(used.memory_size().size(), used.access()).filter(|_| is_simple) {
+                    Some(operand) => self.use_shared_memory(index, location, operand),
+                    None => self.probe(instruction, reason, Some(location)),
+                }
             }
         } else {
             self.probe(instruction, reason, None);

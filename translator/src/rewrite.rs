@@ -179,7 +179,7 @@ impl Emitter<'_> {
         }
     }
 
-    fn reencode(&mut self, mut instruction: Instruction, redirected: bool, out_of_reach: bool) {
+    pub fn reencode(&mut self, mut instruction: Instruction, redirected: bool, out_of_reach: bool) {
         let pc = instruction.ip();
         let target = instruction.ip_rel_memory_address();
         let mut needs_base = redirected || out_of_reach;

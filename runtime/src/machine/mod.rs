@@ -1,6 +1,7 @@
 //! The virtual CPU: the running thread's registers, and the ways to make it go on.
 
 mod run;
+mod shared_pages;
 
 use alloc::vec::Vec;
 use core::arch::x86_64::__cpuid;
@@ -20,6 +21,8 @@ use crate::{layout, startup, sys};
 
 /// The trap flag, which the runtime acts out.
 pub(crate) const TRAP_FLAG: u64 = 1 << 8;
+/// The ID and alignment-check flags, which programs toggle to identify the CPU. They do nothing.
+const INERT_FLAGS: u64 = 1 << 21 | 1 << 18;
 /// The interrupt flag and the bit that is always set.
 pub(crate) const FIXED_FLAGS: u64 = 0x202;
 /// No instruction is longer.
@@ -81,6 +84,8 @@ pub struct Machine {
     bases: SegmentBases,
     watches: Watches,
     passed: Option<PassedProbe>,
+    /// The entries in use of the tables of shared pages.
+    located_pages: Vec<u16>,
     /// The instruction of the last [`Exit::Input`], and its length.
     pub(crate) input: Option<(Input, u64)>,
 }
@@ -133,6 +138,7 @@ impl Machine {
             bases: SegmentBases::new(),
             watches: Watches::default(),
             passed: None,
+            located_pages: Vec::new(),
             input: None,
         })
     }
@@ -199,7 +205,7 @@ impl Machine {
 
     /// Sets the flags that a program can change.
     pub(crate) fn set_flags(&mut self, flags: u64) {
-        self.flags = flags & (LIVE_FLAGS | TRAP_FLAG) | FIXED_FLAGS;
+        self.flags = flags & (LIVE_FLAGS | TRAP_FLAG | INERT_FLAGS) | FIXED_FLAGS;
     }
 
     fn integer_registers(&self) -> Registers {
@@ -309,13 +315,6 @@ impl Machine {
             self.watches = watches;
         }
         self.passed = None;
-    }
-
-    /// Tells translated code that `span` may hold hidden shared memory from now on.
-    pub fn expect_shared(&mut self, span: Span) {
-        let filter: &mut [u8; abi::TABLE_ENTRIES] = self.fixed(abi::SHARED_FILTER);
-        let first = span.start.0.saturating_sub(abi::WATCH_REACH) >> 32;
-        filter[first as usize..=(span.end().0 >> 32) as usize].fill(1);
     }
 
     /// The guest code that has translations. All that ran since [`Self::drop_translations`] is

@@ -266,6 +266,7 @@ impl Machine {
         let address = fault.signal.address;
         match u32::from(fault.signal.number) {
             SIGILL | SIGFPE | SIGTRAP => fault.signal.address = pc,
+            _ if self.memory.is_live_view(address) => return Next::Stop(Exit::Shared),
             SIGSEGV
                 if fault.trap[0] & WRITE != 0
                     && self.memory.expect_writes(Span::new(address, 1)) =>

@@ -48,7 +48,10 @@ impl Image {
     /// Drops what is known of memory that has been replaced.
     pub(super) fn forget(&mut self, span: Span) {
         self.forget_marks(span);
-        self.memory.shared.remove(span);
+        if self.memory.shared.touches(span) {
+            self.machine.forget_located_pages();
+            self.memory.shared.remove(span);
+        }
         self.memory.not_forked.remove(span);
         self.memory.wiped_on_fork.remove(span);
     }
@@ -209,6 +212,7 @@ impl Image {
         let mapped = Span::new(span.start, self.machine.memory.regions().leading(span, |_| true));
         for (part, live) in self.memory.shared.divide(mapped) {
             if let Some(live) = live {
+                self.machine.forget_located_pages();
                 // SAFETY: it is a live view.
                 unsafe {
                     sys::call(

@@ -16,7 +16,7 @@ use crate::image::Image;
 use crate::kernel::Plain;
 
 /// From a live view to its copy.
-pub const TO_SEEN: u64 = layout::SHARED_VIEWS.length / 2;
+pub const TO_SEEN: u64 = layout::LIVE_TO_SEEN;
 const LIVE_VIEWS: Span = Span::new(layout::SHARED_VIEWS.start, TO_SEEN);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -102,9 +102,6 @@ impl Views {
 
     /// Drops the views of whatever was at `span`.
     pub(super) fn remove(&mut self, span: Span) {
-        if !self.touches(span) {
-            return;
-        }
         for (part, live) in self.within(span) {
             self.release(Span::new(Address(live), part.length));
         }
@@ -130,7 +127,8 @@ impl Image {
     ) -> Result<()> {
         // Huge pages need the alignment, and the gap keeps two views from looking like one.
         const ALIGNMENT: u64 = 2 << 20;
-        let Some(room) = self.memory.shared.taken.highest_gap(LIVE_VIEWS, span.length + ALIGNMENT)
+        let Some(room) =
+            self.memory.shared.taken.highest_gap(LIVE_VIEWS, span.length + 2 * ALIGNMENT)
         else {
             self.warn("over 192 GiB of shared mappings cannot be recorded: the next one fails with ENOMEM");
             return Err(Errno::ENOMEM);
@@ -148,6 +146,21 @@ impl Image {
         views.by_guest_address.insert(span, Live(view.start.0));
         self.machine.expect_shared(span);
         Ok(())
+    }
+
+    /// Lets translated code use the page of `address` by itself, as far as it can.
+    pub(super) fn locate_page(&mut self, address: Address) {
+        let reach = Span::new(address, 1 + PAGE_SIZE);
+        let (live, is_writable) = match self.memory.shared.by_guest_address.at(address) {
+            // An operand may run on into the next page.
+            Some((view, live)) => {
+                let reach = Span::new(address, reach.length.min(view.length));
+                (live.0, self.machine.memory.accessible(reach, Protection::WRITE) == reach.length)
+            }
+            None => (address.0, true),
+        };
+        // SAFETY: a gap follows each view, and any change to one has the pages forgotten.
+        unsafe { self.machine.locate_page(address, live, is_writable) };
     }
 
     pub fn shmat(&mut self, &[id, address, flags, ..]: &[u64; 6]) -> Result {

@@ -297,7 +297,11 @@ impl Image {
         };
         let (is_atomic, is_simple) =
             (accesses.atomic, accesses.redirectable && accesses.assist.is_none());
-        if let [access] = accesses.list[..]
+        let only = if let [access] = accesses.list[..] { Some(access) } else { None };
+        if let Some(access) = only.filter(|_| is_simple && !is_atomic) {
+            self.locate_page(access.span.start);
+        }
+        if let Some(access) = only
             && (is_atomic
                 || is_simple
                     && shared_code.is_none()

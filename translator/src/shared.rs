@@ -1,0 +1,154 @@
+//! The quick way for an instruction to use shared memory in a recording.
+//!
+//! The recorder keeps the real memory, the *live view*, away from the guest's address, and beside
+//! it a copy of what the image has *seen*. While the two agree at the operand there is nothing to
+//! log: the instruction runs on the copy, and what it wrote is passed on. Anything else leaves for
+//! the runtime, which also fills the [tables](abi::SHARED_DISTANCES) that say where a page is.
+
+use backspool_trace_format::Address;
+use iced_x86::{Instruction, OpAccess};
+
+use crate::abi::{self, Reason};
+use crate::assembler::{Assembler, Memory, RCX, SCRATCH};
+use crate::rewrite::Location;
+use crate::unit::{Emitter, Spot, leave};
+
+const OPERAND: Memory = Memory::slot(abi::OPERAND);
+const GUEST_RCX: Memory = Memory::slot(abi::BORROWED);
+/// Holds the page's tag, and then the operand's live address.
+const SPARE: u64 = abi::SAVED_RCX;
+
+/// An operand that is moved in whole words.
+#[derive(Clone, Copy)]
+pub struct Operand {
+    size: usize,
+    reads: bool,
+    writes: bool,
+}
+
+impl Operand {
+    /// `None` for a write that may leave some bytes alone, which another process may be changing.
+    pub fn new(size: usize, access: OpAccess) -> Option<Self> {
+        let (reads, writes) = match access {
+            OpAccess::Read | OpAccess::CondRead => (true, false),
+            OpAccess::Write => (false, true),
+            OpAccess::ReadWrite => (true, true),
+            _ => return None,
+        };
+        size.is_power_of_two().then_some(Self { size, reads, writes })
+    }
+
+    fn offsets(self) -> impl Iterator<Item = i32> {
+        (0..self.size as i32).step_by(8)
+    }
+
+    /// Loads a word of it through the address in `slot`.
+    fn load(self, code: &mut Assembler, register: u8, slot: Memory, offset: i32) {
+        let opcode: &[u8] = match self.size {
+            1 => &[0x0f, 0xb6], // movzx
+            2 => &[0x0f, 0xb7],
+            _ => &[0x8b],
+        };
+        code.load(register, slot);
+        code.with_memory(self.size >= 8, opcode, register, Memory::at(register, offset));
+    }
+
+    /// Stores a word of it from rcx to the live view.
+    fn pass_on(self, code: &mut Assembler, offset: i32) {
+        code.load(SCRATCH, Memory::slot(SPARE));
+        code.bytes(if self.size == 2 { &[0x66] } else { &[] });
+        let opcode = if self.size == 1 { 0x88 } else { 0x89 };
+        code.with_memory(self.size >= 8, &[opcode], RCX, Memory::at(SCRATCH, offset));
+    }
+}
+
+fn jump_unless_rcx_is_zero(code: &mut Assembler, target: u64) {
+    let zero = code.if_rcx_is_zero();
+    code.jump(target);
+    code.bind(zero);
+}
+
+impl Emitter<'_> {
+    /// Emits all that the instruction does if its operand is shared. If not, it falls through.
+    pub fn use_shared_memory(&mut self, index: usize, location: Location, operand: Operand) {
+        let instruction = self.unit[index].instruction;
+        self.address_into_scratch(location);
+        let (code, slow) = (&mut self.out.hot, self.out.cold.here());
+        code.store(OPERAND, SCRATCH);
+        code.store(GUEST_RCX, RCX);
+        code.load_low_16(RCX, Memory::slot(abi::OPERAND + 4));
+        code.with_memory(false, &[0x0f, 0xb6], RCX, Memory::at(RCX, abi::SHARED_FILTER as i32));
+        let (clear, suspect) = (code.if_rcx_is_zero(), code.short_jump());
+        code.bind(clear);
+        let private = code.here();
+        code.load(RCX, GUEST_RCX);
+        let resume = code.here();
+        code.jump(resume);
+        let to_plain = code.code.len() - 4;
+        code.bind(suspect);
+        self.out.cold.load(RCX, GUEST_RCX);
+        leave(&mut self.out.cold, Reason::Shared, Address(instruction.ip()), Some(resume));
+
+        self.find_views(operand, private, slow);
+        self.run_on_copy(&instruction, operand, slow);
+        if let Some(next) = self.unit.get_mut(index + 1) {
+            next.is_label = true;
+        }
+        self.branch(&[0xe9], instruction.next_ip());
+        self.out.hot.patch_displacement(to_plain, self.out.hot.here());
+        self.out.scratch_holds = None;
+    }
+
+    /// From the guest's address in the scratch register, puts the two others in their slots.
+    fn find_views(&mut self, operand: Operand, private: u64, slow: u64) {
+        let tags = if operand.writes { abi::SHARED_WRITE_TAGS } else { abi::SHARED_READ_TAGS };
+        let (code, page_number) = (&mut self.out.hot, Memory::slot(SPARE + 2));
+        code.lea(RCX, Memory::element(0, SCRATCH, 8));
+        code.lea(RCX, Memory::sum(RCX, RCX));
+        code.store(Memory::slot(SPARE), RCX);
+        code.bytes(&[0x66, 0xb9, 0, 0]); // mov cx, 0
+        code.load_low_16(SCRATCH, page_number);
+        code.load(SCRATCH, Memory::element(tags, SCRATCH, 8));
+        code.lea(RCX, Memory::sum(RCX, SCRATCH));
+        jump_unless_rcx_is_zero(code, slow);
+        code.load_low_16(RCX, page_number);
+        code.load(RCX, Memory::element(abi::SHARED_DISTANCES, RCX, 8));
+        let is_private = code.if_rcx_is_zero();
+        code.aim(is_private, private);
+        code.load(SCRATCH, OPERAND);
+        code.lea(RCX, Memory::sum(RCX, SCRATCH));
+        code.store(Memory::slot(SPARE), RCX);
+        code.constant(SCRATCH, abi::LIVE_TO_SEEN);
+        code.lea(RCX, Memory::sum(RCX, SCRATCH));
+        code.store(OPERAND, RCX);
+    }
+
+    fn run_on_copy(&mut self, instruction: &Instruction, operand: Operand, slow: u64) {
+        let rcx_borrowed = Spot { borrowed: RCX + 1, ..Spot::default() };
+        self.spot(instruction.ip(), rcx_borrowed);
+        let code = &mut self.out.hot;
+        // A store loads too, so that it faults before it begins if its file has shrunk.
+        for offset in operand.offsets() {
+            operand.load(code, RCX, Memory::slot(SPARE), offset);
+            if operand.reads {
+                operand.load(code, SCRATCH, OPERAND, offset);
+                code.with_registers(true, &[0xf7], 2, RCX); // not
+                code.lea(RCX, Memory { displacement: 1, ..Memory::sum(RCX, SCRATCH) });
+                jump_unless_rcx_is_zero(code, slow);
+            }
+        }
+        code.load(RCX, GUEST_RCX);
+        self.reencode(*instruction, true, false);
+        if operand.writes {
+            self.out.hot.store(GUEST_RCX, RCX);
+            // The instruction has retired, even if the file shrinks just now.
+            self.spot(instruction.next_ip(), rcx_borrowed);
+            let code = &mut self.out.hot;
+            for offset in operand.offsets() {
+                operand.load(code, RCX, OPERAND, offset);
+                operand.pass_on(code, offset);
+            }
+            code.load(RCX, GUEST_RCX);
+        }
+    }
+}
