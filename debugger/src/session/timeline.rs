@@ -11,7 +11,7 @@ use backspool_trace_format::{ImageId, Note, NoteKind, OutputStream, Position, Th
 
 use super::breakpoints::Breakpoints;
 use super::replay_target::ReplayTarget;
-use super::stepping::Plans;
+use super::stepping::{Goroutine, Plans};
 use super::{Error, Failure, History, Place, Reason, Result, Stop, StopAt, Stride, View};
 use crate::stack::Frame;
 use crate::symbols::{Locator, ModuleLoader, Modules};
@@ -56,6 +56,8 @@ pub struct Timeline {
     pub(super) control: Control,
     pub(super) breakpoints: Breakpoints,
     pub(super) plans: Plans,
+    /// The goroutine that the step under way follows.
+    pub(super) goroutine: Option<Goroutine>,
     pub(super) listener: Listener,
     /// Empty until the failure has been looked for.
     pub(super) failure_note: Option<Option<Note>>,
@@ -91,6 +93,7 @@ impl Timeline {
             loader,
             breakpoints: Breakpoints::default(),
             plans: Plans::default(),
+            goroutine: None,
             listener: Box::new(|_| {}),
             failure_note: None,
             failure: None,

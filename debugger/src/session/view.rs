@@ -46,7 +46,8 @@ impl<'a> View<'a> {
             frame.place = focus.place.clone().or(frame.place);
             Some((inside, Arc::new(frame)))
         });
-        Ok(ThreadStack { stack, focused })
+        let is_line_chosen = focused.is_some() && focus.is_some_and(|focus| focus.place.is_some());
+        Ok(ThreadStack { stack, focused, is_line_chosen })
     }
 }
 
@@ -56,6 +57,8 @@ pub struct ThreadStack {
     stack: Stack,
     /// How many frames are left out, and the one that then comes first.
     focused: Option<(usize, Arc<Frame>)>,
+    /// Whether the user stopped on the very line of that frame.
+    is_line_chosen: bool,
 }
 
 impl ThreadStack {
@@ -71,7 +74,7 @@ impl ThreadStack {
     /// Whether a frame is at a line that the user would step through. Code of the runtime is not,
     /// unless the user stopped there on purpose.
     pub fn is_users(&mut self, view: View<'_>, index: usize) -> bool {
-        let is_chosen = index == 0 && self.focused.is_some();
+        let is_chosen = index == 0 && self.is_line_chosen;
         let frame = self.frame(view, index);
         frame.is_some_and(|frame| frame.place.is_some() && (is_chosen || !frame.is_runtime()))
     }

@@ -19,6 +19,8 @@ pub struct Wire {
     input: ChildStdin,
     output: mpsc::Receiver<Value>,
     last_seq: u64,
+    /// Whether it is another project's adapter, which may leave its messages unnumbered.
+    pub is_foreign: bool,
     /// Every message from the adapter so far.
     pub received: Vec<Value>,
     /// Events and reverse requests that nobody has taken yet.
@@ -43,7 +45,20 @@ impl Wire {
                 header.clear();
             }
         });
-        Self { adapter, input, output, last_seq: 0, received: Vec::new(), pending: VecDeque::new() }
+        Self {
+            adapter,
+            input,
+            output,
+            last_seq: 0,
+            is_foreign: false,
+            received: Vec::new(),
+            pending: VecDeque::new(),
+        }
+    }
+
+    /// The id of the adapter's process.
+    pub fn pid(&self) -> u32 {
+        self.adapter.id()
     }
 
     /// Sends bytes as they are.
@@ -77,7 +92,7 @@ impl Wire {
                 let last = &self.received[self.received.len().saturating_sub(5)..];
                 panic!("the adapter fell silent after {last:#?}");
             };
-            assert_eq!(message["seq"], self.received.len() + 1, "{message}");
+            assert!(self.is_foreign || message["seq"] == self.received.len() + 1, "{message}");
             self.received.push(message.clone());
             if wanted(&message) {
                 return message;

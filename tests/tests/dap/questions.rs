@@ -4,12 +4,11 @@ use backspool_tests::dap::Editor;
 use backspool_tests::run;
 use serde_json::{Value, json};
 
-use crate::Recorded;
+use crate::{Recorded, UNOPTIMISED};
 
 /// The text of each moment in the answer to an extension request.
 #[track_caller]
-fn answers(editor: &mut Editor, request: &str, mut arguments: Value) -> Vec<String> {
-    arguments["frameId"] = editor.frame()["id"].clone();
+fn answers(editor: &mut Editor, request: &str, arguments: Value) -> Vec<String> {
     let moments = editor.ask(request, arguments)["moments"].take();
     moments.as_array().unwrap().iter().map(|it| it["text"].as_str().unwrap().to_owned()).collect()
 }
@@ -66,6 +65,16 @@ fn a_value_is_followed_back_through_its_copies() {
             );
         }
     }
+}
+
+#[test]
+fn a_call_that_threw_has_no_result() {
+    let recorded = Recorded::new("endings.cpp", UNOPTIMISED, &["well"]);
+    let mut editor = recorded.open("end");
+    let calls = answers(&mut editor, "__backspool_calls", json!({"function": "refuse"}));
+    assert_eq!(calls, ["refuse()"]);
+    let exceptions = answers(&mut editor, "__backspool_exceptions", json!({}));
+    assert_eq!(exceptions, ["int: 7", "std::runtime_error: out of depth"]);
 }
 
 #[test]

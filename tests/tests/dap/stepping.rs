@@ -1,8 +1,10 @@
 //! What each motion means.
 
+use backspool_tests::dap::Editor;
+use backspool_tests::{Scratch, run, target_folder};
 use serde_json::json;
 
-use crate::{Recorded, UNOPTIMISED, labels};
+use crate::{Recorded, UNOPTIMISED, labels, source};
 
 #[test]
 fn step_back_retraces_next() {
@@ -54,6 +56,8 @@ fn step_out_goes_to_the_caller_both_ways() {
 fn step_in_passes_through_library_code() {
     let recorded = Recorded::tour();
     let mut editor = recorded.open_on("sort");
+    assert_eq!(labels(&mut editor, "stepIn", 1), ["compare"]);
+    assert_eq!(labels(&mut editor, "__backspool_reverseStepIn", 1), ["sort"]);
     assert_eq!(labels(&mut editor, "stepIn", 1), ["compare"]);
     assert_eq!(labels(&mut editor, "stepBack", 1), ["sort"]);
     assert_eq!(labels(&mut editor, "next", 1), ["install"]);
@@ -113,6 +117,24 @@ fn inlined_calls_and_tail_calls_are_stepped_like_any_other() {
     assert_eq!(labels(&mut editor, "stepIn", 1), ["finish"]);
     editor.go("stepOut");
     assert_eq!(editor.frame()["name"], "main");
+}
+
+#[test]
+fn steps_follow_a_goroutine_as_its_stack_moves() {
+    let (scratch, source) = (Scratch::new(), source("goroutines.go"));
+    let mut go = scratch.command("go");
+    go.env("GOCACHE", target_folder().join("go-cache")).args(["build", "-o", "program"]);
+    run(go.arg(&source.path)).assert_code(0);
+    let trace = scratch.record(&[], ["./program"]).trace;
+    let mut editor = Editor::open(&scratch, json!({"trace": trace}));
+    assert!(editor.stop["text"].as_str().unwrap().contains("panic: total 5053"), "{}", editor.stop);
+    editor.break_at(&source, &["grow"]);
+    editor.go("reverseContinue");
+    editor.break_at(&source, &[]);
+    assert_eq!(labels(&mut editor, "next", 3), ["sleep", "receive", "panic"]);
+    assert_eq!(labels(&mut editor, "stepBack", 3), ["receive", "sleep", "grow"]);
+    assert_eq!(labels(&mut editor, "stepIn", 2), ["depth", "pad"]);
+    assert_eq!(labels(&mut editor, "stepOut", 1), ["grow"]);
 }
 
 #[test]

@@ -157,12 +157,11 @@ impl Timeline {
         let breakpoint = self.breakpoint(id)?;
         let (site, _) =
             breakpoint.sites.iter().find(|(site, _)| site.address == self.position().pc)?;
-        let place = site.place.clone()?;
-        // A line of the runtime is shown only to a user who has asked for that very line.
         let is_line = matches!(breakpoint.spec.trigger, Trigger::Line { .. });
-        let is_shown = is_line || !site.module.is_runtime() && !place.file.is_toolchain();
-        is_shown
-            .then_some(Focus { function: site.function.clone()?, place: is_line.then_some(place) })
+        Some(Focus {
+            function: site.function.clone()?,
+            place: site.place.clone().filter(|_| is_line),
+        })
     }
 
     pub(in crate::session) fn frame_in_focus(&self, focus: Option<&Focus>) -> Option<Arc<Frame>> {

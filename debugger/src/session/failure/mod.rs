@@ -212,6 +212,9 @@ impl Timeline {
             self.return_to(note.position).ok()?;
             exception.name_as(thrown);
         }
+        if note.kind == NoteKind::Mark(Mark::GoPanic) {
+            exception.message = test_output::go_panic_message(self.history(), note);
+        }
         if self.failure_note.as_ref().is_some_and(|failure| failure.as_ref() == Some(note)) {
             exception.is_failure = true;
             let position = Some(note.position);

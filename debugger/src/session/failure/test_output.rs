@@ -1,6 +1,8 @@
-//! What Rust's test harness printed about the tests that failed.
+//! What a program printed about its failure.
 
-use backspool_trace_format::{Note, NoteKind, OutputStream, Sequence};
+use backspool_trace_format::{Mark, Note, NoteKind, OutputStream, Sequence};
+
+use crate::session::History;
 
 /// The first test that the harness reported as failed.
 #[derive(Debug, PartialEq)]
@@ -38,6 +40,14 @@ impl Transcript {
     fn moment_of(&self, offset: usize) -> Sequence {
         self.pieces[self.pieces.partition_point(|piece| piece.0 <= offset) - 1].1
     }
+}
+
+/// What Go printed for a panic, which it does only for the last.
+pub(super) fn go_panic_message(history: &History, panic: &Note) -> Option<String> {
+    history.marks().rfind(|(_, mark)| *mark == Mark::GoPanic).filter(|(last, _)| *last == panic)?;
+    let later = history.notes().partition_point(|note| note.sequence <= panic.sequence);
+    let stderr = Transcript::of(&history.notes()[later..], OutputStream::Stderr).text;
+    Some(stderr.split_once("panic: ")?.1.split("\n\n").next()?.to_owned())
 }
 
 pub(super) fn first_failed_test(notes: &[Note]) -> Option<FailedTest> {

@@ -1,6 +1,7 @@
 //! Questions about the whole recording. Each is answered with moments that one can jump to, and
 //! leaves the timeline where it stood.
 
+mod calls;
 mod hits;
 mod notes;
 mod origin;
@@ -15,7 +16,7 @@ use backspool_trace_format::{Position, ThreadId};
 pub use question::{Question, QuestionForm};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
 
-use super::{BreakpointId, BreakpointSpec, Place, Result, Timeline, Trigger};
+use super::{BreakpointId, BreakpointSpec, ExceptionKind, Place, Result, Timeline, Trigger};
 use crate::stack::Frame;
 use crate::symbols::SourcePlace;
 
@@ -82,9 +83,21 @@ impl Timeline {
                 )
             }
             Question::Output { text } => Ok(self.output_lines(text)),
-            Question::Exceptions {} => Ok(self.exceptions()),
+            Question::Exceptions {} => self.exceptions(),
             Question::Events {} => Ok(self.nearby_events()),
         }
+    }
+
+    fn exceptions(&mut self) -> Result<Vec<Moment>> {
+        let history = self.target.history.clone();
+        let notes = history.notes().iter().filter(|note| ExceptionKind::of(note).is_some());
+        let mut moments = Vec::new();
+        for note in notes.take(MOST_MOMENTS + 1) {
+            self.seek(note.position)?;
+            let text = self.exception_of(note).map(|exception| exception.to_string());
+            moments.push(self.moment(note.position, note.thread, text.unwrap_or_default()));
+        }
+        Ok(moments)
     }
 
     /// A moment at or next to the present, with the place that the user would be shown.

@@ -3,17 +3,12 @@
 use backspool_trace_format::{Ending, Note, NoteKind, OutputStream};
 
 use super::Moment;
-use crate::session::{Exception, ExceptionKind, Timeline};
+use crate::session::{Exception, Timeline};
 
 /// How many events are listed on each side of the present.
 const NEARBY_EVENTS: usize = 20;
 
 impl Timeline {
-    pub(super) fn exceptions(&self) -> Vec<Moment> {
-        let notes = self.history().notes().iter().filter(|note| ExceptionKind::of(note).is_some());
-        notes.filter_map(|note| self.event(note)).collect()
-    }
-
     pub(super) fn nearby_events(&self) -> Vec<Moment> {
         let notes = self.history().notes();
         let (past, future) =

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use backspool_replayer::{self as replayer, Direction, ProbeId, Probes, WatchKind, Watchpoint};
 use backspool_trace_format::Position;
 
-use super::hits::return_site;
 use super::{MOST_MOMENTS, Moment};
 use crate::session::search::Audience;
 use crate::session::{Result, Timeline, Watched};
@@ -60,12 +59,11 @@ impl Timeline {
     ) -> Result<Vec<Moment>> {
         let stack = frame.registers().stack_pointer() - RED_ZONE;
         let is_local = frame.cfa().is_some_and(|cfa| (stack..cfa).contains(&watched.span.start));
-        let caller = frame.physical.caller(&self.target, &self.modules).ok().filter(|_| is_local);
+
         let (mut start, mut end) = (self.replay().start(), None);
-        if let Some(caller) = caller {
-            let site = return_site(caller.thread, caller.pc(), caller.registers.stack_pointer());
+        if let Some(exit) = self.return_of(frame).filter(|_| is_local) {
             let origin = self.position();
-            self.search(Direction::Forward, &[site], None, Audience::Quiet)?;
+            self.search(Direction::Forward, &[exit.site()], None, Audience::Quiet)?;
             end = Some(self.position());
             self.seek(origin)?;
             self.restart_frame(frame)?;

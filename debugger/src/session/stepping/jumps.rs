@@ -7,7 +7,7 @@ use backspool_replayer::Direction::{Backward, Forward};
 use backspool_trace_format::{Position, Ticks};
 
 use super::sites::{Call, Meaning, Sites};
-use super::{Halt, Stepped, arrived, settle};
+use super::{Halt, Stepped, arrived};
 use crate::session::search::Audience;
 use crate::session::{Error, Focus, Reason, Result, Stop, Timeline};
 use crate::stack::{Frame, FrameKind};
@@ -26,16 +26,16 @@ fn entry_of(frame: &Frame) -> Option<Address> {
 impl Timeline {
     pub(in crate::session) fn restart_frame(&mut self, frame: &Arc<Frame>) -> Result<Stop> {
         let thread = frame.physical.thread;
-        let mut restart = || {
+        let restart = |this: &mut Self| {
             if let Some(call) = Call::of(frame).filter(|call| call.function.is_inlined()) {
-                self.back_to_inlined_entry(&call)?;
+                this.back_to_inlined_entry(&call)?;
                 return Ok(arrived(thread, Some(Focus { function: call.function, place: None })));
             }
-            self.leave_by_entry(frame)?;
-            self.step_instruction(thread, Forward)?;
-            self.pass_prologue(thread)
+            this.leave_by_entry(frame)?;
+            this.step_instruction(thread, Forward)?;
+            this.pass_prologue(thread)
         };
-        let mut stop = settle(restart())?;
+        let mut stop = self.following(Some(frame), restart)?;
         if matches!(stop.reason, Reason::Step) {
             stop.reason = Reason::Restart;
         }
@@ -50,10 +50,10 @@ impl Timeline {
         sites.add_in_calls(self.view(), entry, cfa..=cfa, Meaning::Boundary);
         loop {
             let top = self.top_frame(thread)?;
-            if (top.pc(), top.cfa) != (entry, Some(cfa)) {
+            if (top.pc(), top.cfa.map(|cfa| self.anchor(cfa))) != (entry, Some(cfa)) {
                 self.hunt(Backward, &sites, Audience::Quiet)?;
             }
-            if self.step_back_out_of(frame)? {
+            if self.step_back_out_of(frame, cfa)? {
                 return Ok(());
             }
         }
@@ -61,10 +61,10 @@ impl Timeline {
 
     /// Undoes the instruction that led to the entry of the function of `frame`, and says whether it
     /// lies outside that call. It does not if a loop begins at the entry.
-    pub(super) fn step_back_out_of(&mut self, frame: &Frame) -> Stepped<bool> {
+    pub(super) fn step_back_out_of(&mut self, frame: &Frame, cfa: Address) -> Stepped<bool> {
         self.step_instruction(frame.physical.thread, Backward)?;
         let top = Frame::expand(&Arc::new(self.top_frame(frame.physical.thread)?)).remove(0);
-        Ok((entry_of(&top), top.cfa()) != (entry_of(frame), frame.cfa()))
+        Ok((entry_of(&top), top.cfa().map(|cfa| self.anchor(cfa))) != (entry_of(frame), Some(cfa)))
     }
 
     pub(in crate::session) fn goto_line(

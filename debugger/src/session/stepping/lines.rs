@@ -9,7 +9,7 @@ use super::{Halt, Stepped, Stride, arrived, settle};
 use crate::session::search::Audience;
 use crate::session::{Focus, Reason, Result, Stop, ThreadStack, Timeline};
 use crate::symbols::FunctionInstance;
-use crate::target::{Address, Target, ThreadId};
+use crate::target::{Address, ThreadId};
 
 fn is_users(function: &FunctionInstance) -> bool {
     function.declaration().is_some_and(|place| !place.file.is_toolchain())
@@ -39,9 +39,10 @@ impl Timeline {
     ) -> Result<Stop> {
         let mut stack = self.view().stack(thread, self.stop())?;
         match stack.users_frame(self.view(), 0).and_then(|(_, frame)| Call::of(&frame)) {
-            Some(call) if call.frame.pc() != address => {
-                settle(self.next_line(&call, Stride::Over, Some(address)))
-            }
+            Some(call) if call.frame.pc() != address => self
+                .following(Some(&call.frame), |timeline| {
+                    timeline.next_line(&call, Stride::Over, Some(address))
+                }),
             _ => self.step(thread, Forward, Stride::Into),
         }
     }
@@ -49,14 +50,14 @@ impl Timeline {
     /// The call that the user would be shown, where a step has just brought the thread.
     fn shown_call(&self, thread: ThreadId, focus: Option<&Focus>) -> Result<Option<Call>> {
         let view = self.view();
-        let frame = view.focused_stack(thread, focus)?.users_frame(view, 0);
-        Ok(frame.and_then(|(_, frame)| Call::of(&frame)))
+        let frame = view.focused_stack(self.carrier(thread), focus)?.users_frame(view, 0);
+        Ok(frame.and_then(|(_, frame)| self.call_of(&frame)))
     }
 
     /// The pc, if the thread is in `call` itself and not in something that it called.
     fn pc_in(&self, call: &Call) -> Option<Address> {
         let top = self.top_frame(call.thread()).ok()?;
-        (top.cfa == Some(call.cfa)).then(|| top.pc())
+        (self.anchor(top.cfa?) == call.cfa).then(|| top.pc())
     }
 
     fn statement_at_pc(&mut self, call: &Call) -> Option<Statement> {
@@ -85,11 +86,7 @@ impl Timeline {
                 let entry = call.module.address(call.function.physical().entry());
                 sites.add_in_calls(view, entry, call.cfa..=call.cfa, Meaning::Boundary);
             } else if let Ok(caller) = call.frame.physical.caller(view.target, view.modules) {
-                sites.add_at_depth(
-                    caller.pc(),
-                    caller.registers.stack_pointer(),
-                    Meaning::Boundary,
-                );
+                sites.add_at_depth(caller.pc(), call.cfa, Meaning::Boundary);
             }
         });
         sites
@@ -129,12 +126,16 @@ impl Timeline {
         }
     }
 
+    /// The innermost function of the user's that the instruction at `address` is a part of.
+    fn users_function_at(&self, address: Address) -> Option<Focus> {
+        let function = self.modules.function_at(address)?.with_parents().find(is_users)?;
+        Some(Focus { function, place: None })
+    }
+
     /// A return into the user's code is a stop, and one into the runtime is a part of the step.
     fn after_return(&mut self, callee: &Call, stride: Stride) -> Stepped {
         let thread = callee.thread();
-        let function = self.modules.function_at(self.target.registers(thread)?.pc() - 1);
-        let function = function.and_then(|function| function.with_parents().find(is_users));
-        let focus = function.map(|function| Focus { function, place: None });
+        let focus = self.users_function_at(self.top_frame(thread)?.pc() - 1);
         match self.shown_call(thread, focus.as_ref())? {
             Some(caller) if self.pc_in(&caller).is_some() => {
                 let returned = self.returned_by(&callee.function.physical(), thread);
@@ -148,7 +149,7 @@ impl Timeline {
     /// Goes from the entry of a function to its first statement.
     pub(super) fn pass_prologue(&mut self, thread: ThreadId) -> Stepped {
         let frames = crate::stack::Frame::expand(&Arc::new(self.top_frame(thread)?));
-        let Some(call) = frames.into_iter().last().and_then(|frame| Call::of(&Arc::new(frame)))
+        let Some(call) = frames.into_iter().last().and_then(|frame| self.call_of(&Arc::new(frame)))
         else {
             return Ok(arrived(thread, None));
         };
@@ -167,7 +168,7 @@ impl Timeline {
         let origin = self.position();
         let mut sites = Sites::new(thread);
         self.plan(|plans, view| sites.add_callees(plans, view));
-        if sites.probes.is_empty() {
+        if sites.all.is_empty() {
             return self.stride(thread, direction, Stride::InstructionOver);
         }
         if direction == Forward {
@@ -246,7 +247,7 @@ impl Timeline {
                     meaning => return Ok(meaning),
                 }
             }
-            if self.step_back_out_of(&call.frame)? {
+            if self.step_back_out_of(&call.frame, call.cfa)? {
                 return Ok(Meaning::Boundary);
             }
             if let Some(statement) = self.statement_at_pc(call).filter(&is_wanted) {
@@ -310,11 +311,22 @@ impl Timeline {
                 if self.pc_in(call)
                     == Some(call.module.address(call.function.physical().entry())) =>
             {
-                self.step_instruction(thread, Backward)?;
-                Ok(arrived(thread, None))
+                self.back_to_call(thread)
             }
             Some(_) => self.back_to_last_statement(thread, origin, |cfa| cfa != call.cfa),
             None => Ok(over),
+        }
+    }
+
+    /// Goes back from the entry of a function to the user's call, or to their last line before the
+    /// runtime's.
+    fn back_to_call(&mut self, thread: ThreadId) -> Stepped {
+        self.step_instruction(thread, Backward)?;
+        let focus = self.users_function_at(self.top_frame(thread)?.pc());
+        match self.shown_call(thread, focus.as_ref())? {
+            Some(caller) if self.pc_in(&caller).is_some() => Ok(arrived(thread, focus)),
+            Some(caller) => self.back_into(&caller),
+            None => self.step_to_users_code(thread, Backward),
         }
     }
 

@@ -10,6 +10,7 @@
 //! never hit. The direction decides only which way out is looked for, and that a line's start is
 //! known going forward at once, but going back only from the statement before it.
 
+mod goroutine;
 mod jumps;
 mod lines;
 mod sites;
@@ -19,6 +20,7 @@ use std::sync::Arc;
 use backspool_replayer::{Direction, Stop as ReplayStop};
 use backspool_trace_format::Position;
 
+pub(super) use goroutine::Goroutine;
 pub(super) use sites::Plans;
 use sites::{Call, Meaning, Sites};
 
@@ -28,7 +30,7 @@ use crate::stack::{Frame, PhysicalFrame};
 use crate::target::{Address, Target, ThreadId};
 
 /// The lengths that a call instruction can have.
-const CALL_LENGTHS: std::ops::RangeInclusive<u64> = 2..=9;
+pub(super) const CALL_LENGTHS: std::ops::RangeInclusive<u64> = 2..=9;
 
 /// How far one step goes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,7 +87,10 @@ impl Timeline {
         stride: Stride,
     ) -> Result<Stop> {
         let origin = self.position();
-        let stop = settle(self.stride(thread, direction, stride))?;
+        let frame = self.view().stack(thread, self.stop())?.shown_frame(self.view());
+        let frame = frame.filter(|_| stride != Stride::Instruction);
+        let stop = self
+            .following(frame.as_deref(), |timeline| timeline.stride(thread, direction, stride))?;
         if direction == Direction::Forward || self.breakpoints.is_empty() {
             return Ok(stop);
         }
@@ -96,6 +101,21 @@ impl Timeline {
             Found::Stop(hit) if self.position() > goal => Ok(hit),
             _ => Ok(stop),
         }
+    }
+
+    /// Makes a step that stays with the goroutine of `frame`, if it has one.
+    fn following(
+        &mut self,
+        frame: Option<&Frame>,
+        step: impl FnOnce(&mut Self) -> Stepped,
+    ) -> Result<Stop> {
+        self.goroutine = frame.and_then(|frame| self.goroutine_of(frame));
+        let stop = settle(step(self)).map(|stop| match stop.reason {
+            Reason::Step => Stop { thread: self.carrier(stop.thread), ..stop },
+            _ => stop,
+        });
+        self.goroutine = None;
+        stop
     }
 
     fn stride(&mut self, thread: ThreadId, direction: Direction, stride: Stride) -> Stepped {
@@ -116,6 +136,7 @@ impl Timeline {
     }
 
     fn step_instruction(&mut self, thread: ThreadId, direction: Direction) -> Stepped<()> {
+        let thread = self.carrier(thread);
         match self.drive(|replay, control| replay.step_instruction(direction, thread, control))? {
             ReplayStop::Start => halt(thread, Reason::Start),
             ReplayStop::End => halt(thread, Reason::End),
@@ -142,7 +163,7 @@ impl Timeline {
         sites: &Sites,
         audience: Audience,
     ) -> Stepped<Meaning> {
-        let life = self.history().thread(sites.thread);
+        let life = self.history().thread(sites.thread).filter(|_| self.goroutine.is_none());
         let limit = life.and_then(|life| match direction {
             Direction::Forward => life.end,
             Direction::Backward => life.parent.map(|_| life.start),
@@ -160,27 +181,39 @@ impl Timeline {
         limit: Option<Position>,
         audience: Audience,
     ) -> Stepped<Option<Meaning>> {
+        let probes = sites.probes(self.goroutine);
+        // A goroutine may hit a breakpoint in any thread.
+        let audience = if audience.is_user() && self.goroutine.is_some() {
+            Audience::Everyone
+        } else {
+            audience
+        };
         loop {
-            let indexes = match self.search(direction, &sites.probes, limit, audience)? {
+            let indexes = match self.search(direction, &probes, limit, audience)? {
                 Found::Sites(indexes) => indexes,
                 Found::Limit => return Ok(None),
                 Found::Stop(stop) => return Err(Halt::At(Box::new(stop))),
             };
-            let cfa = self.top_frame(sites.thread)?.cfa;
+            let cfa = self.top_frame(sites.thread)?.cfa.map(|cfa| self.anchor(cfa));
             let counting = indexes.into_iter().filter(|&index| {
-                let calls = sites.meanings[index].1.as_ref();
+                let calls = sites.all[index].calls.as_ref();
                 calls.zip(cfa).is_none_or(|(calls, cfa)| calls.contains(&cfa))
             });
             if let Some(index) =
-                counting.min_by_key(|&index| (sites.meanings[index].0.rank(), index))
+                counting.min_by_key(|&index| (sites.all[index].meaning.rank(), index))
             {
-                return Ok(Some(sites.meanings[index].0.clone()));
+                return Ok(Some(sites.all[index].meaning.clone()));
             }
         }
     }
 
     fn top_frame(&self, thread: ThreadId) -> Result<PhysicalFrame> {
-        Ok(PhysicalFrame::top(&self.target, &self.modules, thread)?)
+        Ok(PhysicalFrame::top(&self.target, &self.modules, self.carrier(thread))?)
+    }
+
+    /// The call of a frame of the present.
+    fn call_of(&self, frame: &Arc<Frame>) -> Option<Call> {
+        Call::of(frame).map(|call| Call { cfa: self.anchor(call.cfa), ..call })
     }
 
     /// Lends the plans out beside the view, to build sites with.
@@ -198,10 +231,10 @@ impl Timeline {
         is_wanted: impl Fn(Address) -> bool,
     ) -> Result<Vec<Call>> {
         let view = self.view();
-        let mut stack = view.focused_stack(thread, None)?;
+        let mut stack = view.focused_stack(self.carrier(thread), None)?;
         let (mut calls, mut next) = (Vec::new(), 0);
         while let Some((index, frame)) = stack.users_frame(view, next) {
-            calls.extend(Call::of(&frame).filter(|call| is_wanted(call.cfa)));
+            calls.extend(self.call_of(&frame).filter(|call| is_wanted(call.cfa)));
             next = index + 1;
         }
         Ok(calls)
@@ -211,11 +244,10 @@ impl Timeline {
     /// `floor` ends the run too, since the sites may then never be reached.
     fn hunt_through_unwinding(&mut self, sites: &mut Sites, floor: Address) -> Stepped<Meaning> {
         let audience = Audience::Thread(sites.thread);
-        let count = sites.probes.len();
+        let count = sites.all.len();
         sites.add_unwinders(self.view());
         let meaning = self.hunt(Direction::Forward, sites, audience);
-        sites.probes.truncate(count);
-        sites.meanings.truncate(count);
+        sites.all.truncate(count);
         if !matches!(meaning, Ok(Meaning::Unwinding)) {
             return meaning;
         }
@@ -262,6 +294,7 @@ impl Timeline {
     fn step_out_of_top(&mut self, thread: ThreadId, direction: Direction) -> Stepped {
         let top = Arc::new(self.top_frame(thread)?);
         let Ok(caller) = top.caller(&self.target, &self.modules) else {
+            self.goroutine = None;
             self.hunt(direction, &Sites::new(thread), Audience::Quiet)?;
             return Ok(arrived(thread, None));
         };
@@ -304,8 +337,10 @@ impl Timeline {
         function: &crate::symbols::FunctionInstance,
         thread: ThreadId,
     ) -> Option<(String, crate::values::Value)> {
-        let value =
-            self.view().inspector().return_value(function, &self.target.registers(thread).ok()?)?;
+        let value = self
+            .view()
+            .inspector()
+            .return_value(function, &self.target.registers(self.carrier(thread)).ok()?)?;
         Some((function.name().to_string(), value))
     }
 }

@@ -21,7 +21,21 @@ static int survive() {
     return outcome;
 }
 
+static int refuse() {
+    throw 7;
+}
+
+static int agree() {
+    return 1;
+}
+
 int main(int, char **argv) {
+    for (auto answer : {refuse, agree}) {
+        try {
+            answer();
+        } catch (int) {
+        }
+    }
     std::string way = argv[1];
     int outcome = survive();
     if (way == "uncaught")
