@@ -4,16 +4,19 @@
 //! how near it is to the user, so the checkpoint to go is the one whose gap is smallest for its
 //! distance. That spaces them exponentially. Beyond a fraction of the recording all distances count
 //! the same, so that a jump to anywhere is about as quick.
+//!
+//! Checkpoints share pages. Each is charged for those that it alone held when it was made. When one
+//! goes, what that really frees is measured, and the next is charged for the rest.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use backspool_trace_format::Position;
 
-use crate::worker::Worker;
+use crate::worker::{Memory, Worker};
 
 /// Each is a process and a descriptor.
-const MAX_CHECKPOINTS: usize = 192;
+pub const MAX_CHECKPOINTS: usize = 640;
 /// What the kernel spends on a process, apart from the page tables of its resident memory.
 const PROCESS_OVERHEAD: u64 = 256 << 10;
 const BYTES_MAPPED_PER_PAGE_TABLE_BYTE: u64 = 512;
@@ -22,34 +25,35 @@ const NEAR: u64 = 1 << 14;
 /// Distances count as at most the length of the recording over this.
 const FAR_FRACTION: u64 = 16;
 
-struct Checkpoint {
-    worker: Arc<Worker>,
-    /// The memory that only it keeps alive: estimated at first, and measured when it matters.
-    pages: u64,
+/// A parked worker.
+pub struct Checkpoint {
+    /// The worker.
+    pub worker: Arc<Worker>,
+    /// With the pages that it is charged for as its private ones.
+    memory: Memory,
 }
 
 impl Checkpoint {
     fn cost(&self) -> u64 {
-        let tables = self.worker.footprint().resident / BYTES_MAPPED_PER_PAGE_TABLE_BYTE;
-        self.pages.saturating_add(tables + PROCESS_OVERHEAD)
+        let tables = self.memory.resident / BYTES_MAPPED_PER_PAGE_TABLE_BYTE;
+        self.memory.private.min(self.memory.resident).saturating_add(tables + PROCESS_OVERHEAD)
     }
 }
 
-/// The checkpoints of one image. The one at its start is never given up.
+/// The checkpoints of one image. The earliest is never given up to make room.
 pub struct Checkpoints {
     parked: BTreeMap<Position, Checkpoint>,
-    budget: u64,
     end: Position,
+    /// The bytes that they may take, beyond one copy of the program's memory.
+    pub budget: u64,
     /// Where the user is, or is going.
     pub focus: Position,
 }
 
 impl Checkpoints {
-    /// Starts with the one at the start of the image.
-    pub fn new(first: Worker, end: Position, budget: u64) -> Self {
-        let focus = first.position();
-        let parked = BTreeMap::from([(focus, Checkpoint { worker: Arc::new(first), pages: 0 })]);
-        Self { parked, budget, end, focus }
+    /// None yet.
+    pub fn new(end: Position, budget: u64) -> Self {
+        Self { parked: BTreeMap::new(), budget, end, focus: end }
     }
 
     /// How many there are.
@@ -62,56 +66,62 @@ impl Checkpoints {
         self.parked.values().map(Checkpoint::cost).fold(0, u64::saturating_add)
     }
 
-    /// The latest at or before `target`, or else the first.
-    pub fn before(&self, target: Position) -> &Arc<Worker> {
-        let latest = self.parked.range(..=target).next_back().or(self.parked.first_key_value());
-        &latest.expect("the first checkpoint is always kept").1.worker
+    /// The latest at or before `target`.
+    pub fn before(&self, target: Position) -> Option<&Arc<Worker>> {
+        self.parked.range(..=target).next_back().map(|(_, checkpoint)| &checkpoint.worker)
     }
 
-    /// Adds a worker that has copied so many bytes since the checkpoint that it came from.
-    pub fn park(&mut self, worker: Worker, copied: u64) {
+    /// Adds a worker, unless there is one at its position.
+    pub fn park(&mut self, worker: Worker, memory: Memory) {
         let position = worker.position();
-        let live = worker.footprint().resident;
-        self.parked
-            .entry(position)
-            .or_insert(Checkpoint { worker: Arc::new(worker), pages: copied });
-        if self.len() > MAX_CHECKPOINTS {
-            self.drop_least_useful();
-        }
-        if self.memory() > self.budget.saturating_add(live) {
-            for checkpoint in self.parked.values_mut() {
-                checkpoint.pages = checkpoint.worker.measure_memory().unwrap_or(checkpoint.pages);
-            }
-            // Measuring is slow, so make room for a good many more.
-            let target = (self.budget / 4 * 3).saturating_add(live);
-            while self.memory() > target && self.drop_least_useful() {}
-        }
+        self.parked.entry(position).or_insert(Checkpoint { worker: Arc::new(worker), memory });
     }
 
-    /// Gives up one that no longer works, unless it is the first.
-    pub fn discard(&mut self, position: Position) -> bool {
-        self.first() != position && self.parked.remove(&position).is_some()
+    /// Gives up one that no longer works.
+    pub fn discard(&mut self, position: Position) {
+        if let Some(checkpoint) = self.parked.remove(&position) {
+            self.bequeath(&checkpoint, 0);
+        }
     }
 
     /// Gives up all that lie after `position`.
     pub fn discard_after(&mut self, position: Position) {
-        let last_kept = position.max(self.first());
-        self.parked.retain(|&parked, _| parked <= last_kept);
+        self.parked.retain(|&parked, _| parked <= position);
     }
 
-    fn first(&self) -> Position {
-        self.before(Position::default()).position()
-    }
-
-    fn drop_least_useful(&mut self) -> bool {
+    /// Takes out the least useful, if they fill more than `share` of what they may.
+    pub fn take_surplus(&mut self, share: f64) -> Option<Checkpoint> {
+        let live = self.parked.values().map(|it| it.memory.resident).max()?;
+        let is_too_large = self.memory().saturating_sub(live) as f64 > self.budget as f64 * share;
+        if !is_too_large && self.len() as f64 <= MAX_CHECKPOINTS as f64 * share {
+            return None;
+        }
         let positions: Vec<Position> = self.parked.keys().copied().collect();
-        let victim = least_useful(&positions, self.focus, self.end);
-        victim.is_some_and(|position| self.discard(position))
+        let costs: Vec<u64> = self.parked.values().map(Checkpoint::cost).collect();
+        // Only pages that differ from both of its neighbours' go with it.
+        let gain = |index: usize| match is_too_large {
+            true => costs[index].min(*costs.get(index + 1).unwrap_or(&u64::MAX)),
+            false => 1,
+        };
+        self.parked.remove(&least_useful(&positions, gain, self.focus, self.end)?)
+    }
+
+    /// Charges the next for what did not go with one that was taken out.
+    pub fn bequeath(&mut self, gone: &Checkpoint, freed: u64) {
+        if let Some((_, next)) = self.parked.range_mut(gone.worker.position()..).next() {
+            let pages = next.memory.private.saturating_add(gone.memory.private);
+            next.memory.private = pages.saturating_sub(freed).min(next.memory.resident);
+        }
     }
 }
 
-/// Which of these rising positions to give up, never the first.
-fn least_useful(positions: &[Position], focus: Position, end: Position) -> Option<Position> {
+/// Which of these rising positions to give up, never the first: the least harm for its `gain`.
+fn least_useful(
+    positions: &[Position],
+    gain: impl Fn(usize) -> u64,
+    focus: Position,
+    end: Position,
+) -> Option<Position> {
     let far = (end.ticks.0.saturating_sub(positions.first()?.ticks.0) / FAR_FRACTION).max(NEAR);
     let harm = |index: usize| {
         let (previous, this) = (positions[index - 1].ticks.0, positions[index].ticks.0);
@@ -121,7 +131,7 @@ fn least_useful(positions: &[Position], focus: Position, end: Position) -> Optio
         let distance = focus.ticks.0.abs_diff(nearest_served).clamp(NEAR, far);
         let longest_replay =
             if next > focus.ticks.0 && this <= focus.ticks.0 { nearest_served } else { next };
-        (longest_replay - previous) as f64 / distance as f64
+        (longest_replay - previous) as f64 / distance as f64 / gain(index) as f64
     };
     let index = (1..positions.len()).min_by(|&left, &right| harm(left).total_cmp(&harm(right)))?;
     Some(positions[index])
@@ -143,7 +153,7 @@ mod tests {
         let (focus, end) = (at(step * 1500), at(step * count));
         let mut positions: Vec<Position> = (0..count).map(|index| at(index * step)).collect();
         while positions.len() > 64 {
-            let victim = least_useful(&positions, focus, end).unwrap();
+            let victim = least_useful(&positions, |_| 1, focus, end).unwrap();
             positions.retain(|&position| position != victim);
         }
         assert_eq!(positions[0], at(0));

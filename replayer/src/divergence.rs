@@ -4,10 +4,11 @@ use std::fmt;
 
 use backspool_replay_engine::protocol::{Behaviour, Failure, Mismatch};
 use backspool_trace_format::file::Trace;
-use backspool_trace_format::frame::decode;
-use backspool_trace_format::{Ending, Event, EventKind, ImageId, Position, Ticks};
+use backspool_trace_format::{Ending, EventKind, Position, Ticks};
 use nix::sys::signal::Signal;
 use syscalls::Sysno;
+
+use crate::events::{self, NearbyEvent};
 
 const EVENTS_BEFORE: u64 = 5;
 const EVENTS_AFTER: u64 = 2;
@@ -25,22 +26,22 @@ pub struct Divergence {
     pub nearby: Vec<NearbyEvent>,
 }
 
-/// One event in the report of a [`Divergence`].
-#[derive(Debug)]
-pub struct NearbyEvent {
-    /// The number of its frame.
-    pub frame: u64,
-    /// Its position.
-    pub position: Position,
-    /// What it is.
-    pub kind: EventKind,
+impl fmt::Display for NearbyEvent {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        out.write_str(&describe(&self.kind))
+    }
 }
 
 impl Divergence {
     pub(crate) fn new(trace: &Trace, failure: Failure) -> Self {
         let first = failure.frame.saturating_sub(EVENTS_BEFORE);
         let last = failure.frame.saturating_add(EVENTS_AFTER);
-        let events = read_events(trace, failure.image, first, last);
+        let events = trace
+            .image(failure.image)
+            .into_iter()
+            .flat_map(|image| events::numbered(trace, image, first));
+        let events: Vec<_> =
+            events.map_while(Result::ok).take_while(|(frame, _)| *frame <= last).collect();
         // Events hold only differences in ticks, so count from one whose position is known.
         let (known_frame, known) = match failure.expected {
             Some(position) => (failure.frame, position),
@@ -56,23 +57,6 @@ impl Divergence {
         });
         Self { nearby: nearby.collect(), failure }
     }
-}
-
-/// The events with these frame numbers, as far as they can be read.
-fn read_events(trace: &Trace, image: ImageId, first: u64, last: u64) -> Vec<(u64, Event)> {
-    let mut events = Vec::new();
-    let batches = trace.image(image).map_or(&[][..], |image| &image.batches);
-    for batch in batches.iter().filter(|batch| batch.frames().end > first) {
-        if batch.frames().start > last {
-            break;
-        }
-        let Ok(frames) = trace.read_batch(batch) else { break };
-        let wanted = batch.frames().zip(frames.iter());
-        let wanted = wanted.filter(|(number, _)| (first..=last).contains(number));
-        events
-            .extend(wanted.map_while(|(number, frame)| Some((number, decode(frame.record).ok()?))));
-    }
-    events
 }
 
 fn syscall_name(number: u64) -> String {

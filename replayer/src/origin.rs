@@ -1,12 +1,11 @@
 //! Where an image starts and ends, and how a worker gets to its start.
 
 use backspool_replay_engine::protocol::{BatchId, Command, Goal, Halt, Restoration, Run};
-use backspool_trace_format::file::{self, Image, Trace};
-use backspool_trace_format::frame::decode;
-use backspool_trace_format::{Event, EventKind, ImageId, Origin, Position, Ticks};
+use backspool_trace_format::file::{Image, Snapshot, Trace};
+use backspool_trace_format::{ImageId, Origin, Position};
 
 use crate::worker::Worker;
-use crate::{Control, Error, Result};
+use crate::{Control, Error, Result, WorkerFault, events};
 
 /// The image that forked this one, if the trace has it.
 pub fn forking_parent<'a>(trace: &'a Trace, image: &Image) -> Option<&'a Image> {
@@ -49,22 +48,35 @@ pub fn beginning(image: &Image) -> Result<Command> {
 }
 
 /// A fork of `blank` at the start of an image, having replayed each ancestor up to its fork.
-pub fn start(blank: &Worker, id: ImageId) -> Result<Worker> {
+pub fn start(
+    blank: &Worker,
+    id: ImageId,
+    use_snapshots: bool,
+    control: Option<&Control>,
+) -> Result<Worker> {
     let trace = blank.trace();
     let mut forked = Vec::new();
     let mut ancestor = trace.image(id)?;
-    while let Some(parent) = forking_parent(trace, ancestor) {
+    let first_command = loop {
+        let Some(parent) = forking_parent(trace, ancestor) else { break beginning(ancestor)? };
         forked.push(ancestor.id);
-        ancestor = parent;
-    }
+        let is_before_fork =
+            |it: &Snapshot| it.place.position.ticks < ancestor.first_position.ticks;
+        match parent.snapshots.iter().rposition(is_before_fork).filter(|_| use_snapshots) {
+            Some(index) => break restoration(parent, index),
+            None => ancestor = parent,
+        }
+    };
     let mut worker = blank.fork()?;
-    worker.load(&beginning(ancestor)?, None)?;
+    worker.load(&first_command, control)?;
     let run = Run { goal: Goal::Fork, limit: None, hit_at_start: false, send_output: false };
+    let control = control.cloned().unwrap_or_default();
     for &child in forked.iter().rev() {
         loop {
-            match worker.run(run, &Control::default(), &mut drop)?.halt {
+            match worker.run(run, &control, &mut drop)?.halt {
                 Halt::Fork(next) if next == child => break,
                 Halt::Over => return Err(Error::MissingStart(child)),
+                _ if control.is_cancelled() => return Err(WorkerFault::Abandoned.into()),
                 _ => {}
             }
         }
@@ -78,23 +90,6 @@ pub fn end(trace: &Trace, image: &Image) -> Result<Position> {
     if image.ending.is_some() {
         return Ok(image.last_position);
     }
-    let (first_frame, mut ticks) = image
-        .snapshots
-        .last()
-        .map_or((0, 0), |snapshot| (snapshot.place.next_event, snapshot.place.last_event_ticks.0));
-    let mut end = image.last_position;
-    for batch in image.batches.iter().filter(|batch| batch.frames().end > first_frame) {
-        let frames = trace.read_batch(batch)?;
-        for (_, frame) in batch.frames().zip(frames.iter()).filter(|(n, _)| *n >= first_frame) {
-            let event: Event = decode(frame.record).map_err(|_| file::Error::Damaged {
-                offset: batch.offset(),
-                cause: "an event is malformed",
-            })?;
-            ticks = ticks.saturating_add(event.ticks_since_last);
-            if event.kind != EventKind::Prelude {
-                end = end.max(Position { ticks: Ticks(ticks), pc: event.pc });
-            }
-        }
-    }
-    Ok(end)
+    let mut events = events::positioned(trace, image, image.snapshots.last().map(|it| it.place));
+    events.try_fold(image.last_position, |end, event| Ok(end.max(event?.position)))
 }

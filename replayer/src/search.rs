@@ -1,29 +1,31 @@
-//! Finding the latest hit or move before a position.
+//! Finding the first hit after a position, and the latest hit or move before one.
 //!
-//! Time is cut into intervals that begin at checkpoints, and each is replayed with the worker noting
+//! Both skip what the history index shows to be quiet. Going back, time is cut into intervals that begin at checkpoints, and each is replayed with the worker noting
 //! the last thing that it finds. They are handed out latest first, and the latest that finds
 //! anything decides. The first are short and run on one thread, since a step back ends there. A
-//! search that goes on is spread over the cores.
+//! search that goes on is spread over the cores, and takes each gap between checkpoints in one pass.
 
 use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use backspool_replay_engine::protocol::{Found, Goal};
+use backspool_replay_engine::protocol::{self, Found, Goal};
 use backspool_trace_format::Position;
 
-use crate::timeline::{Arrival, Journey, Timeline, at_ticks};
+use crate::timeline::{Arrival, Journey, Runner, Timeline, at_ticks};
 use crate::{Control, Probes, Result, WorkerFault, lock};
 
 /// How long a search runs before it takes more cores.
 const ALONE: Duration = Duration::from_millis(20);
 /// Intervals grow with the distance searched, so as to fork less, up to so many ticks.
 const WORTH_A_FORK: u64 = 1 << 22;
-/// Probes can slow a run a lot, so an interval is no longer than so many ticks...
+/// Probes can slow a run a lot, so until then an interval is no longer than so many ticks...
 const LONGEST_FIRST_INTERVAL: u64 = 1 << 15;
 /// ...or than this many times the distance searched.
 const GREATEST_GROWTH: u64 = 8;
+/// With so many hits in a slice, it is quicker to run on without probes and search back from there.
+const HITS_THAT_SLOW_A_SLICE: u64 = 8000;
 
 struct Progress {
     /// Everything from here on has been handed out.
@@ -38,7 +40,44 @@ struct Search<'a> {
     probes: &'a Probes,
     range: Range<Position>,
     control: &'a Control,
+    is_moot: &'a (dyn Fn() -> bool + Sync),
     progress: Mutex<Progress>,
+}
+
+/// Makes `journey`, but jumps over stretches in which it can meet nothing.
+pub fn first_hit(
+    timeline: &Timeline,
+    runner: &mut Runner,
+    probes: &Probes,
+    mut journey: Journey<'_>,
+    control: &Control,
+) -> Result<Arrival> {
+    loop {
+        let here = runner.position();
+        let quiet =
+            timeline.index().quiet_until(here, probes, journey.output.is_some()).min(journey.limit);
+        if timeline.base(quiet).ticks.0 > here.ticks.0.saturating_add(WORTH_A_FORK) {
+            let Some(ahead) = timeline.reach(quiet, journey.limit, control, &|| false)? else {
+                return Ok(Arrival::Interrupted);
+            };
+            timeline.retire(std::mem::replace(runner, ahead));
+            journey.hit_at_start = true;
+        }
+        runner.worker.set_probes(probes)?;
+        let limit = timeline
+            .index()
+            .end_of_stretch(runner.position())
+            .map_or(journey.limit, |end| end.min(journey.limit));
+        let leg = Journey {
+            hit_at_start: std::mem::take(&mut journey.hit_at_start),
+            output: journey.output.as_mut().map(|output| &mut **output as _),
+            ..Journey::new(Goal::FirstHit, limit)
+        };
+        match timeline.travel(runner, leg, control)? {
+            Arrival::Done(None) if (limit..journey.limit).contains(&runner.position()) => {}
+            arrival => return Ok(arrival),
+        }
+    }
 }
 
 /// The last thing in `range` that `goal` looks for.
@@ -48,9 +87,10 @@ pub fn latest(
     probes: &Probes,
     range: Range<Position>,
     control: &Control,
+    is_moot: &(dyn Fn() -> bool + Sync),
 ) -> Result<Arrival> {
     let progress = Mutex::new(Progress { unsearched_end: range.end, decisive: None });
-    let search = Search { timeline, goal, probes, range, control, progress };
+    let search = Search { timeline, goal, probes, range, control, is_moot, progress };
     let began = Instant::now();
     let mut more = search.next_interval();
     while more && began.elapsed() < ALONE {
@@ -94,22 +134,42 @@ impl Search<'_> {
         }
         let searched = self.range.end.ticks.0 - end.ticks.0;
         let ticks_back = |ticks: u64| at_ticks(end.ticks.0.saturating_sub(ticks));
-        let longest = searched.saturating_mul(GREATEST_GROWTH).max(LONGEST_FIRST_INTERVAL);
-        let base = self.timeline.base(ticks_back(searched.clamp(1, WORTH_A_FORK)));
+        let longest = match searched {
+            ..WORTH_A_FORK => (searched * GREATEST_GROWTH).max(LONGEST_FIRST_INTERVAL),
+            _ => u64::MAX,
+        };
+        let base =
+            self.timeline.base(ticks_back(searched.clamp(1, WORTH_A_FORK)).max(self.range.start));
         progress.unsearched_end = base.max(ticks_back(longest)).max(self.range.start);
         Some(progress.unsearched_end..end)
     }
 
     fn search(&self, interval: &Range<Position>) -> Result<Arrival> {
-        let is_moot =
-            &|| lock(&self.progress).decisive.as_ref().is_some_and(|(end, _)| *end > interval.end);
+        let is_moot = &|| {
+            (self.is_moot)()
+                || lock(&self.progress)
+                    .decisive
+                    .as_ref()
+                    .is_some_and(|(end, _)| *end > interval.end)
+        };
         let reached = self.timeline.reach(interval.start, interval.end, self.control, is_moot)?;
         let Some(mut runner) = reached else { return Ok(Arrival::Interrupted) };
         self.timeline.checkpoint_if_worthwhile(&mut runner)?;
         if self.goal == Goal::LastHit {
             runner.worker.set_probes(self.probes)?;
         }
-        let journey = Journey { is_moot, ..Journey::new(self.goal, interval.end) };
+        let mut is_slowed = false;
+        let mut gives_up = |slice: &protocol::Progress| {
+            let hits = slice.hits.iter().fold(0u64, |sum, (_, hits)| sum.saturating_add(*hits));
+            let left = interval.end.ticks.0.saturating_sub(slice.position.ticks.0);
+            is_slowed = hits >= HITS_THAT_SLOW_A_SLICE && left > WORTH_A_FORK;
+            is_slowed
+        };
+        let journey = Journey {
+            is_moot,
+            is_enough: Some(&mut gives_up),
+            ..Journey::new(self.goal, interval.end)
+        };
         let arrival = self.timeline.travel(&mut runner, journey, self.control)?;
         if let Arrival::Done(Some(Found { position, just_before, .. })) = &arrival {
             let last = if *just_before { runner.position() } else { interval.end };
@@ -117,6 +177,15 @@ impl Search<'_> {
                 return Err(WorkerFault::Protocol.into());
             }
         }
-        Ok(arrival)
+        if !is_slowed {
+            self.timeline.keep_if_anchored(runner);
+            return Ok(arrival);
+        }
+        let rest = runner.position()..interval.end;
+        self.timeline.retire(runner);
+        match latest(self.timeline, self.goal, self.probes, rest, self.control, is_moot)? {
+            Arrival::Done(None) => Ok(arrival),
+            later => Ok(later),
+        }
     }
 }

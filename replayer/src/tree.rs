@@ -14,6 +14,7 @@ use backspool_trace_format::file::{Image, Trace};
 use backspool_trace_format::{ImageId, NoteKind, Sequence};
 
 use crate::origin::{beginning, forking_parent};
+use crate::output::size_in_memory;
 use crate::worker::{Report, Worker};
 use crate::{Error, Output, Result, Settings, lock};
 
@@ -262,8 +263,4 @@ impl Schedule<'_> {
         }
         Ok(())
     }
-}
-
-fn size_in_memory(piece: &Output) -> usize {
-    piece.bytes.len() + size_of::<Output>()
 }

@@ -19,6 +19,7 @@ use crate::faults::{self, Fault};
 use crate::layout;
 use crate::range_map::{Piece, RangeMap};
 use crate::sys::{self, Errno, Sysno};
+use crate::undo::SavedPages;
 
 /// What is mapped at a span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,7 +44,9 @@ pub struct AddressSpace {
     regions: RangeMap<Region>,
     /// The regions and the runtime's zones, whatever they hold: few entries, to find gaps in.
     occupied: RangeMap<()>,
-    guarded: RangeMap<()>,
+    pub(crate) guarded: RangeMap<()>,
+    /// What pages held before they were first written, while writes can be undone.
+    pub(crate) undo: Option<SavedPages>,
     /// Code from files that has never been writable, and so is what the file holds.
     unchanged: RangeMap<Region>,
     /// Executable memory that has changed since the code cache last looked.
@@ -59,7 +62,7 @@ fn check(span: Span) -> sys::Result<()> {
     if layout::is_reserved(span) { Err(Errno::ENOMEM) } else { Ok(()) }
 }
 
-fn protect_host(span: Span, protection: u32) -> sys::Result<()> {
+pub(crate) fn protect_host(span: Span, protection: u32) -> sys::Result<()> {
     // SAFETY: every caller passes guest memory.
     unsafe { sys::call(Sysno::mprotect, [span.start.0, span.length, protection.into()]) }.map(drop)
 }
@@ -87,7 +90,15 @@ impl AddressSpace {
             occupied.insert(zone, ());
         }
         let (regions, guarded, unchanged) = Default::default();
-        Self { regions, occupied, guarded, unchanged, stale_code: Vec::new(), hides_shared }
+        Self {
+            regions,
+            occupied,
+            guarded,
+            undo: None,
+            unchanged,
+            stale_code: Vec::new(),
+            hides_shared,
+        }
     }
 
     /// What is mapped.
@@ -291,9 +302,10 @@ impl AddressSpace {
         if !self.guarded.touches(pages) {
             return false;
         }
-        for (part, ()) in self.guarded.within(pages) {
+        self.save_for_undo(pages);
+        for (part, ()) in self.guarded.within(pages).collect::<Vec<_>>() {
             protect_host(part, PROT_READ | PROT_WRITE).expect("too many mappings to unguard code");
-            self.stale_code.push(part);
+            self.code_changes(part);
         }
         self.guarded.remove(pages);
         true

@@ -184,6 +184,8 @@ extern "C" fn handle(_: i32, info: &SignalInfo, context: &mut Context) {
             // SAFETY: `listen` stored it.
             unsafe { core::mem::transmute::<usize, Listener>(listener)(info, context) };
         }
+    } else if layout::SIEVES.contains(Address(context.pc)) {
+        context.pc = layout::SIEVES.start.0;
     } else if layout::CODE_CACHE.contains(Address(context.pc)) {
         let fault = Fault { signal, trap: [context.error, context.trap, context.cr2] };
         // SAFETY: see `LastFault`.

@@ -20,6 +20,10 @@ pub const LIBRARIES: Span = between(0x5554_e000_0000, 0x5555_2000_0000);
 pub const CODE_CACHE: Span = between(0x5555_2000_0000, 0x5555_5400_0000);
 /// The part of that where translations from earlier processes go.
 pub const BUNDLES: Span = between(0x5555_2000_0000, 0x5555_4000_0000);
+/// The part for the code that weighs breakpoints.
+pub const SIEVES: Span = between(0x5555_5200_0000, 0x5555_5300_0000);
+/// The part where blocks of code leave their marks during a survey.
+pub const COVERAGE: Span = between(0x5555_5300_0000, 0x5555_5400_0000);
 /// Where a position-independent program goes, as it does natively without ASLR. Its heap follows.
 pub const PROGRAM_BASE: Address = Address(0x5555_5555_4000);
 /// The runtime's own zone. It starts with the host binary: see `host/host.ld`.
@@ -30,7 +34,8 @@ pub const ENGINE: Span = between(0x5600_4000_0000, 0x5601_0000_0000);
 pub const STACKS: Span = between(0x5601_0000_0000, 0x5610_0000_0000);
 /// The runtime's heap.
 pub const HEAP: Span = between(0x5610_0000_0000, 0x5620_0000_0000);
-/// Where the recorder keeps shared memory, and its copies of that.
+/// Where the recorder keeps shared memory, and its copies of that. A replay keeps
+/// [`abi::WRITE_SHADOW`] there.
 pub const SHARED_VIEWS: Span = between(0x5620_0000_0000, 0x5680_0000_0000);
 /// From a live view of shared memory to its copy.
 pub const LIVE_TO_SEEN: u64 = abi::LIVE_TO_SEEN;

@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use backspool_trace_format::Span;
 use backspool_translator::Access;
-use backspool_translator::abi::{TABLE_ENTRIES, WATCH_REACH};
+use backspool_translator::abi::TABLE_ENTRIES;
 
 /// Memory whose use stops a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -29,14 +29,16 @@ impl Watch {
 pub struct Watches(pub Vec<Watch>);
 
 impl Watches {
-    pub fn fill_filter(&self, filter: &mut [u8; TABLE_ENTRIES]) {
+    /// Sets the entries of the watched bytes, and of those up to `reach` before them. Entries past
+    /// the 16 bits repeat the first.
+    pub fn fill_filter(&self, filter: &mut [u8], reach: u64) {
         filter.fill(0);
         for Watch { span, .. } in &self.0 {
-            let length = span.length.saturating_add(WATCH_REACH).min(TABLE_ENTRIES as u64);
-            for offset in 0..length {
-                filter[usize::from((span.start - WATCH_REACH + offset).0 as u16)] = 1;
+            for offset in 0..span.length.saturating_add(reach).min(TABLE_ENTRIES as u64) {
+                filter[usize::from((span.start - reach + offset).0 as u16)] = 1;
             }
         }
+        filter.copy_within(..filter.len() - TABLE_ENTRIES, TABLE_ENTRIES);
     }
 
     pub fn catch(&self, accesses: &[Access]) -> bool {

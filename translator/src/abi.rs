@@ -24,6 +24,8 @@ pub const SITE: u64 = BLOCK + 0xa0;
 pub const LEAVE: u64 = BLOCK + 0xa8;
 /// The runtime's own slots start here.
 pub const RUNTIME_SLOTS: u64 = BLOCK + 0xb0;
+/// A page that [sieves](crate::Program::sieve) may use as they like.
+pub const SIEVE_SLOTS: u64 = BLOCK + 0x1000;
 
 /// The number of entries in each table.
 pub const TABLE_ENTRIES: usize = 1 << 16;
@@ -31,6 +33,12 @@ pub const TABLE_ENTRIES: usize = 1 << 16;
 pub const WATCH_FILTER: u64 = BLOCK + 0x1_0000;
 /// A byte for each 4 GiB of addresses: not zero if it holds shared memory.
 pub const SHARED_FILTER: u64 = BLOCK + 0x2_0000;
+/// A byte for each 64 KiB of [`WRITE_SHADOW`], by its number with the two bytes swapped: not zero
+/// if a store began there.
+pub const WRITTEN_CHUNKS: u64 = BLOCK + 0x3_0000;
+/// A byte for each value of an address's low 16 bits, and the first 8 again: not zero if that very
+/// byte may be watched.
+pub const WATCHED_BYTES: u64 = BLOCK + 0x4_0000;
 /// For each value of a target's low 16 bits, the first of a chain of [indirect
 /// entries](crate::Entry::Indirect).
 pub const BRANCH_TABLE: u64 = BLOCK + 0x8_0000;
@@ -51,6 +59,10 @@ pub const BLOCK_SIZE: u64 = 0x38_0000;
 
 /// From a live view of shared memory to the copy of what the image has seen there.
 pub const LIVE_TO_SEEN: u64 = 192 << 30;
+/// A byte for each value of an address's low 32 bits, which a store sets during a survey.
+pub const WRITE_SHADOW: u64 = 0x5620_0000_0000;
+/// A sieve jumps this many bytes past the address in r10 to pass its breakpoint by.
+pub const SIEVE_SKIP: u8 = 5;
 /// [`WATCH_FILTER`] must also be set for this many bytes before a watched span.
 pub const WATCH_REACH: u64 = 63;
 /// A direct call enters a unit this many bytes before its body.

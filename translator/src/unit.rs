@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use backspool_trace_format::{Address, Gpr};
+use backspool_trace_format::{Address, Gpr, Span};
 use iced_x86::{Encoder, InstructionInfoFactory};
 
 use crate::abi::{self, Reason};
@@ -35,6 +35,8 @@ pub struct Options {
     pub watch_writes: bool,
     /// Whether loads do.
     pub watch_reads: bool,
+    /// Whether blocks and stores leave marks. Nothing can be watched meanwhile.
+    pub survey: bool,
 }
 
 /// What the translator asks about the code around a unit.
@@ -47,6 +49,17 @@ pub trait Program {
     /// Whether the instruction at `pc` has a breakpoint.
     fn has_breakpoint(&self, _pc: Address) -> bool {
         false
+    }
+
+    /// Host code that weighs the breakpoint at `pc`, if it has any. It keeps the guest's state, and
+    /// jumps to the address in r10 to stop, or [`SIEVE_SKIP`](abi::SIEVE_SKIP) bytes further.
+    fn sieve(&self, _pc: Address) -> Option<u64> {
+        None
+    }
+
+    /// The byte that a survey sets when the instructions that start in `block` run.
+    fn coverage_mark(&self, _block: Span) -> u64 {
+        unreachable!("this program is never surveyed")
     }
 
     /// Whether the instruction at `pc` has been seen to touch shared memory.

@@ -195,6 +195,7 @@ impl Adapter {
             "setVariable" | "setExpression" | "writeMemory" | "terminateThreads" => {
                 Err(RequestError::ReadOnly)
             }
+            "__backspool_statistics" => self.statistics(),
             "__backspool_position" => self.position(),
             "__backspool_processes" => self.processes(),
             "__backspool_bookmarks" => self.bookmarks(parse(request)?),

@@ -34,6 +34,16 @@ impl Adapter {
         }))
     }
 
+    pub fn statistics(&self) -> Result {
+        let statistics = self.session.get()?.timeline()?.replay().statistics();
+        Ok(json!({
+            "indexing": statistics.is_indexing,
+            "indexedStretches": statistics.indexed_stretches,
+            "checkpoints": statistics.checkpoints,
+            "checkpointMemory": statistics.checkpoint_memory,
+        }))
+    }
+
     pub fn bookmarks(&mut self, arguments: BookmarksArguments) -> Result {
         let timeline = self.session.get_mut()?.timeline_mut()?;
         let now = timeline.position();

@@ -121,7 +121,7 @@ impl Stack {
 }
 
 /// How many high bits lie outside a value of `bits` bits.
-fn spare_bits(bits: u8) -> Option<u8> {
+pub(crate) fn spare_bits(bits: u8) -> Option<u8> {
     (1..=64).contains(&bits).then(|| 64 - bits)
 }
 

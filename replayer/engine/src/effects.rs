@@ -77,24 +77,12 @@ fn digest(memory: &AddressSpace, span: Span) -> Checked<u64> {
     Ok(hasher.digest())
 }
 
-fn replaced_pages(effect: &Effect) -> [Option<Span>; 2] {
-    match effect {
-        Effect::Map(mapping) => [Some(mapping.span), None],
-        Effect::Unmap(span) | Effect::Discard(span) => [Some(*span), None],
-        Effect::Remap(remap) => [Some(remap.from), Some(remap.to)],
-        _ => [None, None],
-    }
-}
-
 impl Image {
     /// Applies the effects of the entry that was read last.
     pub fn apply_effects(&mut self, entry: &Entry) -> Checked {
         let mut written = 0;
         for effect in &entry.event.effects {
-            replaced_pages(effect)
-                .into_iter()
-                .flatten()
-                .for_each(|span| self.surveyor.replaced(span));
+            self.leave_anchor_for(effect);
             let memory = &mut self.machine.memory;
             match effect {
                 &Effect::Write(span) => {
@@ -174,6 +162,7 @@ impl Image {
                 actual: actual.into(),
             });
         }
+        self.surveyor.has_output = true;
         if self.outbox.is_wanted {
             for bytes in pieces(&self.machine.memory, span) {
                 self.outbox.push(Output { stream, sequence, bytes: bytes? }, &self.link);

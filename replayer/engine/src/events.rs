@@ -33,6 +33,7 @@ impl Place {
 }
 
 /// An event that has been read.
+#[derive(Clone)]
 pub struct Entry {
     pub event: Event,
     pub position: Position,
@@ -66,6 +67,12 @@ impl Events {
             link.receive_bytes(&mut self.bytes, size as usize);
             self.loaded = Some(self.place.batch);
         }
+    }
+
+    /// Goes back to a place, and makes the payload of the entry before it readable again.
+    pub fn return_to(&mut self, place: Place, link: &Link) {
+        self.place = place;
+        self.load(link);
     }
 
     /// The next frame's event, unless the stream is over.

@@ -1,4 +1,4 @@
-//! The sandboxed worker that replays one image. `docs/replay.md` describes it.
+//! The sandboxed worker that replays one image. `docs/time-travel.md` describes it.
 
 #![no_std]
 
@@ -17,6 +17,7 @@ pub mod probes;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 pub mod protocol;
 mod sandbox;
+mod sieve;
 mod slice;
 mod survey;
 mod worker;

@@ -1,7 +1,7 @@
 //! Deciding which probes hit.
 //!
-//! The machine stops at every breakpoint's address and before every watched access. Threads, stack
-//! bounds and conditions are weighed here, so that a hit that does not count costs no message.
+//! The machine stops at a breakpoint that its [sieve] lets through, and before every watched access.
+//! Threads, stack bounds and conditions are weighed here, so a hit that does not count costs no message.
 
 use alloc::vec::Vec;
 use core::mem;
@@ -12,6 +12,7 @@ use backspool_trace_format::{Address, Gpr, Span, ThreadId};
 use crate::condition::Observed;
 use crate::effects::read;
 use crate::probes::{Access, MAX_SHOWN_BYTES, ProbeId, Probes, WatchKind, Watchpoint};
+use crate::sieve;
 
 impl Observed for Machine {
     fn general(&self) -> &[u64; 16] {
@@ -48,6 +49,7 @@ pub struct Prober {
     is_armed: bool,
     /// Whether the machine has other probes than it should.
     is_stale: bool,
+    has_sieves: bool,
     /// One for each watchpoint, while they are armed.
     watches: Vec<Watch>,
     begun: Vec<Begun>,
@@ -57,6 +59,18 @@ impl Prober {
     pub fn replace(&mut self, mut probes: Probes) {
         probes.breakpoints.sort_by_key(|breakpoint| breakpoint.address);
         (self.probes, self.is_stale) = (probes, true);
+    }
+
+    /// Has the machine report even a probe that it has reported at this position before.
+    pub fn forget_what_was_passed(&mut self) {
+        self.is_stale = true;
+    }
+
+    /// Must precede letting the machine run.
+    pub fn prepare(&self, machine: &Machine, thread: ThreadId) {
+        if self.has_sieves {
+            sieve::prepare(machine, thread);
+        }
     }
 
     /// Puts the probes into the machine, or takes them out. Either drops translated code.
@@ -69,6 +83,7 @@ impl Prober {
         let addresses: Vec<_> = probes.breakpoints.iter().map(|probe| probe.address).collect();
         self.watches = probes.watchpoints.iter().map(watch_of).collect();
         machine.set_breakpoints(&addresses);
+        self.has_sieves = sieve::install(machine, &probes.breakpoints);
         machine.set_watches(&self.watches);
         (self.is_armed, self.is_stale) = (is_armed, false);
     }

@@ -16,7 +16,7 @@ use rkyv::ser::allocator::ArenaHandle;
 use rkyv::util::AlignedVec;
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::probes::{Hit, Probes};
+use crate::probes::{Hit, ProbeId, Probes};
 
 /// The name by which the host binary knows to be a worker.
 pub const WORKER_NAME: &core::ffi::CStr = c"backspool-replay-worker";
@@ -31,6 +31,11 @@ pub const DIAGNOSTICS: i32 = 2;
 pub const MAX_MESSAGE_SIZE: usize = 256 << 20;
 /// The most bytes of memory that one [`Command::Read`] asks for, or one [`Output`] holds.
 pub const MAX_PIECE_SIZE: u64 = 256 << 10;
+
+/// A worker keeps its anchor for at least so many ticks, if it keeps it at all.
+pub const ANCHOR_REACH: u64 = 1 << 19;
+/// A [`Survey`] tells addresses apart modulo this.
+pub const SURVEY_PERIOD: u64 = backspool_runtime::SURVEY_PERIOD;
 
 /// The record of a message.
 pub fn encode<T>(message: &T) -> AlignedVec
@@ -51,13 +56,17 @@ pub enum Command {
     Restore(Restoration),
     /// At [`Halt::Fork`], turns into the child. Answered with [`Reply::Progress`].
     EnterChild,
+    /// Makes this the position to rewind to, if it can. Answered with [`Reply::Progress`].
+    Anchor,
+    /// Goes back to [`Progress::anchor`]. Answered with [`Reply::Progress`].
+    Rewind,
     /// Replaces the probes. Not answered.
     SetProbes(Probes),
     /// Runs for one slice of time at most. Answered with [`Reply::Progress`].
     Run(Run),
     /// Answered with [`Reply::State`].
     Describe,
-    /// Answered with [`Reply::Survey`]. It drops the translated code, so that the next starts afresh.
+    /// After runs for [`Goal::Survey`] alone, answered with [`Reply::Survey`].
     Survey,
     /// Answered with [`Reply::Memory`].
     Read(Span),
@@ -108,7 +117,7 @@ pub struct Run {
     pub send_output: bool,
 }
 
-/// What a run looks for. Only the two about hits use the probes.
+/// What a run looks for. Only those about hits use the probes.
 #[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Goal {
     /// Only the limit.
@@ -117,6 +126,10 @@ pub enum Goal {
     FirstHit,
     /// Notes the last hit from where it begins up to, but not at, the limit.
     LastHit,
+    /// Counts the hits that [`Self::LastHit`] would pass.
+    CountHits,
+    /// Notes which code runs and which bytes are written.
+    Survey,
     /// Stops once this thread has moved.
     FirstMove(ThreadId),
     /// Notes where this thread last moved from. With no thread, notes the position before the limit.
@@ -143,7 +156,7 @@ pub enum Reply {
     Progress(Progress),
     /// Its threads and mappings.
     State(State),
-    /// What it has done since it last forked.
+    /// What it has done since it was last asked.
     Survey(Survey),
     /// The bytes up to the first that is not mapped.
     Memory(Vec<u8>),
@@ -171,6 +184,10 @@ pub struct Progress {
     pub halt: Halt,
     /// The last thing in this slice that the goal looks for.
     pub found: Option<Found>,
+    /// How often each probe hit in this slice.
+    pub hits: Vec<(ProbeId, u64)>,
+    /// The position that it can rewind to.
+    pub anchor: Option<Position>,
     /// What the worker takes of the machine's memory.
     pub footprint: Footprint,
 }
@@ -221,15 +238,15 @@ pub struct State {
     pub mappings: Vec<Mapping>,
 }
 
-/// What an image has done since its worker last forked.
+/// What an image has done in some stretch of time, give or take multiples of [`SURVEY_PERIOD`].
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub struct Survey {
-    /// Every instruction that was attempted starts in one of these, if that much is known.
-    pub code: Option<Vec<Span>>,
-    /// The pages that were mapped, unmapped, moved or discarded.
-    pub replaced: Vec<Span>,
-    /// What is mapped now.
-    pub mappings: Vec<Mapping>,
+    /// Every instruction that was attempted starts in one of these.
+    pub code: Vec<Span>,
+    /// Every byte whose watchpoint would have seen a write is in one of these.
+    pub written: Vec<Span>,
+    /// Whether it wrote to stdout or stderr.
+    pub has_output: bool,
 }
 
 /// Where and how a replay parted from its trace.

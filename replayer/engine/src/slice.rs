@@ -5,10 +5,12 @@
 //! needs an exact stop: run to the tick, then walk to the pc. The goal is weighed only on arriving
 //! at a new position, once the image has settled there.
 
-use backspool_trace_format::{Address, EventKind, Position, Span, Ticks};
+use alloc::collections::BTreeMap;
+
+use backspool_trace_format::{Address, EventKind, Position, Ticks};
 
 use crate::image::{Checked, Image};
-use crate::probes::Hit;
+use crate::probes::{Hit, ProbeId};
 use crate::protocol::{Found, Goal, Halt, Run};
 
 /// About 10 ms. It bounds how long cancelling takes, and has no bearing on any result.
@@ -39,27 +41,44 @@ struct Slice<'a> {
     image: &'a mut Image,
     run: Run,
     found: Option<Found>,
+    hits: BTreeMap<ProbeId, u64>,
     began: u64,
     ticks_until_clock_read: u64,
 }
 
+/// What a slice came to.
+pub struct Outcome {
+    pub halt: Halt,
+    pub found: Option<Found>,
+    pub hits: BTreeMap<ProbeId, u64>,
+}
+
+impl From<Halt> for Outcome {
+    fn from(halt: Halt) -> Self {
+        Self { halt, found: None, hits: BTreeMap::new() }
+    }
+}
+
 /// Runs a slice. `resumes_fork` says that the last one stopped at the fork that is still due.
-pub fn run(image: &mut Image, run: Run, resumes_fork: bool) -> Checked<(Halt, Option<Found>)> {
+pub fn run(image: &mut Image, run: Run, resumes_fork: bool) -> Checked<Outcome> {
     if image.has_ended {
-        return Ok((Halt::Over, None));
+        return Ok(Halt::Over.into());
     }
     image.outbox.is_wanted = run.send_output;
-    image.prober.arm(&mut image.machine, matches!(run.goal, Goal::FirstHit | Goal::LastHit));
+    let uses_probes = matches!(run.goal, Goal::FirstHit | Goal::LastHit | Goal::CountHits);
+    image.prober.arm(&mut image.machine, uses_probes);
+    image.surveyor.set_surveying(&mut image.machine, run.goal == Goal::Survey);
     let mut slice = Slice {
         image,
         run,
         found: None,
+        hits: BTreeMap::new(),
         began: cycles(),
         ticks_until_clock_read: TICKS_PER_CLOCK_READ,
     };
     let halt = slice.run(resumes_fork)?;
     slice.image.check_before_showing()?;
-    Ok((halt, slice.found))
+    Ok(Outcome { halt, found: slice.found, hits: slice.hits })
 }
 
 impl Slice<'_> {
@@ -72,7 +91,7 @@ impl Slice<'_> {
             if self.run.limit.is_some_and(|limit| origin >= limit) {
                 return Ok(Halt::Limit);
             }
-            if self.run.goal == Goal::LastHit {
+            if matches!(self.run.goal, Goal::LastHit | Goal::CountHits) {
                 self.note_breakpoints();
             }
             // A fault, and a probe that has been weighed already, leave the position as it was.
@@ -162,13 +181,13 @@ impl Slice<'_> {
         let must_step = is_followed && matches!(self.run.goal, Goal::FirstMove(_))
             || is_trailing && ticks >= last_free_tick
             || self.image.prober.is_watched(&mut self.image.machine);
+        self.image.prober.prepare(&self.image.machine, self.image.thread());
         let (exit, turn) = if must_step {
             (self.image.step(), Turn::Single { is_move: is_followed })
         } else if ticks < last_free_tick {
             let until = last_free_tick.min(ticks.saturating_add(TICKS_PER_CLOCK_READ));
             (self.image.machine.run_until(Ticks(until)), Turn::Many)
         } else {
-            self.image.surveyor.ran(Span::between(self.image.machine.pc, stop.pc));
             (self.image.machine.walk_to(stop.pc), Turn::Many)
         };
         self.image.stopped(exit)?;
@@ -188,6 +207,9 @@ impl Slice<'_> {
         found.hit.accesses.clear();
         found.hit.breakpoints.clear();
         found.hit.breakpoints.extend(hits);
+        for &id in &found.hit.breakpoints {
+            *self.hits.entry(id).or_default() += 1;
+        }
         true
     }
 
@@ -195,6 +217,9 @@ impl Slice<'_> {
     fn arrive(&mut self, origin: Position, turn: Turn) -> bool {
         let position = self.image.position();
         let accesses = self.image.prober.take_accesses(&self.image.machine);
+        for access in &accesses {
+            *self.hits.entry(access.id).or_default() += 1;
+        }
         let is_move = turn == Turn::Single { is_move: true };
         match self.run.goal {
             Goal::FirstHit => {
@@ -235,6 +260,7 @@ impl Slice<'_> {
             return false;
         }
         self.ticks_until_clock_read = TICKS_PER_CLOCK_READ;
+        self.image.leave_distant_anchor();
         cycles().wrapping_sub(self.began) >= SLICE_CYCLES
     }
 }

@@ -1,57 +1,43 @@
-//! What the image has done since the worker last forked, for the history index.
+//! Which code has run and which bytes were written, for the history index.
 
 use alloc::vec::Vec;
+use core::mem;
 
 use backspool_runtime::{Machine, RangeMap};
 use backspool_trace_format::Span;
 
 use crate::protocol::Survey;
 
-/// Adds to what the code cache and the page tables remember.
+/// Adds what the engine does by itself to the marks that translated code leaves.
 #[derive(Default)]
 pub struct Surveyor {
-    /// The code cache's generation at the fork, unless code has since run unseen.
-    generation: Option<u64>,
-    /// Code that ran without being kept in the cache.
-    code: RangeMap<()>,
-    replaced: RangeMap<()>,
+    /// The instructions that were stepped or acted out, while a survey is going on.
+    attempted: Option<RangeMap<()>>,
+    pub has_output: bool,
 }
 
 impl Surveyor {
-    pub fn new(machine: &Machine) -> Self {
-        let mut surveyor = Self { generation: Some(machine.code_generation()), ..Self::default() };
-        // The machine may have stopped at a system call here, which it will not run again.
-        surveyor.ran(Span::new(machine.pc, 1));
-        surveyor
+    /// Starts a survey or gives one up, unless that is as it is.
+    pub fn set_surveying(&mut self, machine: &mut Machine, is_surveying: bool) {
+        machine.set_surveying(is_surveying);
+        self.attempted = is_surveying.then(|| self.attempted.take().unwrap_or_default());
     }
 
-    /// Notes that instructions that start in `span` may have been attempted.
-    pub fn ran(&mut self, span: Span) {
-        if self.code.leading(span, |()| true) < span.length {
-            self.code.insert(span, ());
+    /// Notes that the instruction at the pc is attempted.
+    pub fn attempts(&mut self, machine: &Machine) {
+        if let Some(attempted) = &mut self.attempted
+            && attempted.at(machine.pc).is_none()
+        {
+            attempted.insert(Span::new(machine.pc, 1), ());
         }
     }
 
-    /// Notes that the pages of `span` are no longer those that were there.
-    pub fn replaced(&mut self, span: Span) {
-        if span.length > 0 {
-            self.replaced.insert(span, ());
-        }
-    }
-
-    /// Notes that any code may have run.
-    pub fn lose_track(&mut self) {
-        self.generation = None;
-    }
-
-    pub fn survey(&self, machine: &Machine) -> Survey {
-        let spans = |map: &RangeMap<()>| map.iter().map(|(span, ())| span).collect::<Vec<_>>();
-        let is_complete = self.generation == Some(machine.code_generation());
-        Survey {
-            code: is_complete
-                .then(|| machine.translated_spans().chain(spans(&self.code)).collect()),
-            replaced: spans(&self.replaced),
-            mappings: machine.memory.mappings().collect(),
-        }
+    /// What has happened since the survey began or this was last called.
+    pub fn take(&mut self, machine: &mut Machine) -> Survey {
+        let [mut code, written]: [Vec<Span>; 2] =
+            machine.take_survey().expect("a survey was begun");
+        let attempted = self.attempted.as_mut().map(mem::take).unwrap_or_default();
+        code.extend(attempted.iter().map(|(span, ())| span));
+        Survey { code, written, has_output: mem::take(&mut self.has_output) }
     }
 }

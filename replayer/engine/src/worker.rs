@@ -10,8 +10,8 @@ use syscalls::{Sysno, syscall};
 use crate::descriptor::Descriptor;
 use crate::image::{Checked, Image};
 use crate::link::Link;
-use crate::protocol::{Command, FIRST_SOCKET, Footprint, Found, Halt, Progress, Reply};
-use crate::survey::Surveyor;
+use crate::protocol::{Command, FIRST_SOCKET, Footprint, Halt, Progress, Reply};
+use crate::slice::Outcome;
 use crate::{effects, sandbox, slice};
 
 struct Worker {
@@ -66,11 +66,19 @@ fn footprint() -> Footprint {
 impl Worker {
     fn obey(&mut self, command: Command, descriptor: Option<Descriptor>) -> Checked<Option<Reply>> {
         let image = &mut self.image;
-        let loaded = (Halt::Limit, None);
-        let (halt, found): (Halt, Option<Found>) = match command {
+        let loaded = Outcome::from(Halt::Limit);
+        let Outcome { halt, found, hits } = match command {
             Command::Begin(id) => image.begin(id).map(|()| loaded)?,
             Command::Restore(restoration) => image.restore(restoration).map(|()| loaded)?,
             Command::EnterChild => image.enter_child().map(|()| loaded)?,
+            Command::Anchor => {
+                image.set_anchor();
+                loaded
+            }
+            Command::Rewind => {
+                image.rewind();
+                loaded
+            }
             Command::Run(run) => slice::run(image, run, self.is_at_fork)?,
             Command::Fork => return Ok(self.fork(Link(descriptor.expect("a socket was due")))),
             Command::SetProbes(probes) => {
@@ -79,9 +87,7 @@ impl Worker {
             }
             Command::Describe => return Ok(Some(Reply::State(image.state()))),
             Command::Survey => {
-                let survey = image.surveyor.survey(&image.machine);
-                image.machine.drop_translations();
-                return Ok(Some(Reply::Survey(survey)));
+                return Ok(Some(Reply::Survey(image.surveyor.take(&mut image.machine))));
             }
             Command::Read(span) => {
                 return Ok(Some(Reply::Memory(effects::read(&image.machine.memory, span))));
@@ -89,13 +95,18 @@ impl Worker {
             Command::Batch(_) | Command::File => panic!("nothing was asked for"),
         };
         self.is_at_fork = matches!(halt, Halt::Fork(_));
-        let position = image.position();
-        Ok(Some(Reply::Progress(Progress { position, halt, found, footprint: footprint() })))
+        Ok(Some(Reply::Progress(Progress {
+            position: image.position(),
+            halt,
+            found,
+            hits: hits.into_iter().collect(),
+            anchor: image.anchor(),
+            footprint: footprint(),
+        })))
     }
 
     /// Returns twice: with a greeting in the copy, which now talks on `link`.
     fn fork(&mut self, link: Link) -> Option<Reply> {
-        self.image.surveyor = Surveyor::new(&self.image.machine);
         // SAFETY: the worker has one thread and shares no memory, so the copy is whole.
         match unsafe { syscall!(Sysno::clone, sandbox::FORK_FLAGS, 0, 0, 0, 0) } {
             Ok(0) => {

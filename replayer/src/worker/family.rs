@@ -19,6 +19,7 @@ use backspool_replay_engine::protocol::WORKER_NAME;
 use nix::fcntl::OFlag;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::{Signal, kill};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
@@ -27,6 +28,7 @@ use nix::unistd::{Pid, getpgid, pipe2};
 use crate::{WorkerFault, lock};
 
 const MAX_LAST_WORDS: u64 = 1024;
+const WANTED_DESCRIPTORS: u64 = 16384;
 
 /// A first worker and all its forks. Dropping it kills whatever is left of them.
 pub struct Family {
@@ -44,6 +46,9 @@ pub struct Family {
 impl Family {
     /// Starts the first worker, which talks on `socket`. Returns its pid too.
     pub fn start(socket: UnixStream) -> io::Result<(Self, Pid)> {
+        // Each checkpoint takes a descriptor, and the usual soft limit allows for few.
+        let (soft, hard) = getrlimit(Resource::RLIMIT_NOFILE)?;
+        setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(WANTED_DESCRIPTORS)), hard)?;
         let host = backspool_host_embedded::open()?;
         let (lifeline_end, lifeline) = io::pipe()?;
         let (diagnostics, diagnostics_end) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
@@ -104,6 +109,12 @@ impl Family {
     pub fn admit(&self, pid: Pid) -> bool {
         let mut members = lock(&self.members);
         getpgid(Some(pid)) == Ok(self.group) && members.insert(pid)
+    }
+
+    /// Whether a member has not ended.
+    pub fn is_alive(&self, pid: Pid) -> bool {
+        let look = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::WNOHANG;
+        waitid(Id::Pid(pid), look) == Ok(WaitStatus::StillAlive)
     }
 
     /// Kills a member.

@@ -76,12 +76,16 @@ impl<'a> Patience<'a> {
     }
 }
 
+/// The bytes that a worker has in memory, if `/proc` tells.
+pub fn resident_size(worker: Pid) -> Option<u64> {
+    let sizes = std::fs::read_to_string(format!("/proc/{worker}/statm")).ok()?;
+    Some(sizes.split(' ').nth(1)?.parse::<u64>().ok()? * PAGE_SIZE)
+}
+
 /// Fails if the worker is over its limit. `RLIMIT_AS` cannot do this: guests reserve terabytes.
 pub fn check_memory(worker: Pid) -> Result<()> {
-    let sizes = std::fs::read_to_string(format!("/proc/{worker}/statm")).unwrap_or_default();
-    let resident = sizes.split(' ').nth(1).and_then(|pages| pages.parse::<u64>().ok());
-    match resident {
-        Some(pages) if pages > *MEMORY_LIMIT / PAGE_SIZE => {
+    match resident_size(worker) {
+        Some(size) if size > *MEMORY_LIMIT => {
             Err(WorkerFault::TooLarge(*MEMORY_LIMIT >> 20).into())
         }
         _ => Ok(()),

@@ -4,21 +4,20 @@ mod family;
 mod link;
 mod supply;
 
-use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use backspool_replay_engine::protocol::{
-    Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
+    BatchId, Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
 };
-use backspool_trace_format::file::Trace;
-use backspool_trace_format::{Position, Span};
+use backspool_trace_format::file::{OpenSnapshot, Trace};
+use backspool_trace_format::{ImageId, Position, Span};
 use nix::unistd::Pid;
 
 use self::family::Family;
-use self::link::{Link, Patience, WAIT, check_memory, is_hangup};
+use self::link::{Link, Patience, WAIT, check_memory, is_hangup, resident_size};
 use self::supply::Supply;
 use crate::{Control, Divergence, Error, Probes, Result, WorkerFault, lock};
 
@@ -30,6 +29,15 @@ pub enum Report {
     Progress(Progress),
 }
 
+/// The bytes that a worker has in memory.
+#[derive(Clone, Copy)]
+pub struct Memory {
+    /// Those that no other process has.
+    pub private: u64,
+    /// All.
+    pub resident: u64,
+}
+
 /// One worker, which is killed when this is dropped. After an error it is of no more use.
 pub struct Worker {
     link: Link,
@@ -38,6 +46,7 @@ pub struct Worker {
     supply: Arc<Supply>,
     probes: Arc<Probes>,
     position: Position,
+    anchor: Option<Position>,
     footprint: Footprint,
     /// Whether a command has gone unanswered.
     is_busy: AtomicBool,
@@ -55,6 +64,7 @@ impl Worker {
             supply: Arc::new(Supply::new(trace)),
             probes: Arc::default(),
             position: Position::default(),
+            anchor: None,
             footprint: Footprint::default(),
             is_busy: AtomicBool::new(false),
         };
@@ -81,6 +91,34 @@ impl Worker {
         !self.is_busy.load(Ordering::Relaxed)
     }
 
+    /// Whether its process is still there.
+    pub fn is_alive(&self) -> bool {
+        self.family.is_alive(self.pid)
+    }
+
+    /// Ends it, and waits until its memory is free.
+    pub fn kill_and_wait(&self) {
+        self.family.autopsy(self.pid);
+    }
+
+    /// One of the trace's snapshots.
+    pub fn snapshot(&self, image: ImageId, index: usize) -> Result<Arc<OpenSnapshot>> {
+        self.supply.snapshot(image, index)
+    }
+
+    /// Where it can [rewind](Self::rewind) to.
+    pub fn anchor(&self) -> Option<Position> {
+        self.anchor
+    }
+
+    /// Takes it back to its anchor.
+    pub fn rewind(&mut self) -> Result<()> {
+        let anchor = self.anchor.ok_or(WorkerFault::Protocol)?;
+        self.position = anchor;
+        self.load(&Command::Rewind, None)?;
+        if self.position == anchor { Ok(()) } else { Err(WorkerFault::Protocol.into()) }
+    }
+
     /// Where it last said that it stood.
     pub fn position(&self) -> Position {
         self.position
@@ -91,11 +129,19 @@ impl Worker {
         self.footprint
     }
 
-    /// Its fair share of the memory that it has in common with other workers, if `/proc` tells.
-    pub fn measure_memory(&self) -> Option<u64> {
+    /// The bytes that it has in memory.
+    pub fn resident_size(&self) -> u64 {
+        resident_size(self.pid).unwrap_or(self.footprint.resident)
+    }
+
+    /// Its memory, if `/proc` tells.
+    pub fn measure_memory(&self) -> Option<Memory> {
         let sizes = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).ok()?;
-        let share = sizes.lines().find_map(|line| line.strip_prefix("Pss:"))?;
-        Some(share.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+        let size = |name| {
+            let line = sizes.lines().find_map(|line| line.strip_prefix(name))?;
+            Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+        };
+        Some(Memory { private: size("Private_Dirty:")?, resident: size("Rss:")? })
     }
 
     /// Makes a copy of a worker that is standing still.
@@ -119,6 +165,7 @@ impl Worker {
                 supply: Arc::clone(&self.supply),
                 probes: Arc::clone(&self.probes),
                 position: self.position,
+                anchor: self.anchor,
                 footprint: Footprint { touched: 0, ..self.footprint },
                 is_busy: AtomicBool::new(false),
             }),
@@ -156,13 +203,14 @@ impl Worker {
                     check_memory(self.pid)?;
                 }
                 (self.position, self.footprint) = (progress.position, progress.footprint);
+                self.anchor = progress.anchor;
                 Ok(Report::Progress(progress))
             }
             _ => Err(WorkerFault::Protocol.into()),
         }
     }
 
-    /// Has it load a snapshot or turn into a child.
+    /// Has it load a snapshot, turn into a child, or do anything else that gives no output.
     pub fn load(&mut self, command: &Command, control: Option<&Control>) -> Result<()> {
         self.send(command)?;
         match self.report(control)? {
@@ -198,13 +246,11 @@ impl Worker {
         }
     }
 
-    /// What it has done since it last forked, and its page tables if `/proc` shows them.
-    pub fn survey(&self) -> Result<(Survey, Option<File>)> {
+    /// What it has done since it was last asked.
+    pub fn survey(&self) -> Result<Survey> {
         self.send(&Command::Survey)?;
         match self.receive(None)? {
-            Reply::Survey(survey) => {
-                Ok((survey, File::open(format!("/proc/{}/pagemap", self.pid)).ok()))
-            }
+            Reply::Survey(survey) => Ok(survey),
             _ => Err(WorkerFault::Protocol.into()),
         }
     }
@@ -232,11 +278,17 @@ impl Worker {
     /// The next reply that is neither a request, which is served here, nor a failure.
     fn receive(&self, control: Option<&Control>) -> Result<Reply> {
         let mut patience = Patience::new(Some(self.pid), control);
+        let mut ahead = None;
         loop {
             match self.explain(self.link.receive(&mut patience))? {
                 Reply::NeedBatch(id) => {
-                    let frames = self.supply.batch(id)?;
+                    let ready = ahead.take().filter(|(ready, _)| *ready == id);
+                    let frames =
+                        ready.map_or_else(|| self.supply.batch(id), |(_, frames)| frames)?;
                     self.send_with(&Command::Batch(frames.len() as u32), None, &frames, control)?;
+                    // The next part of a snapshot is decompressed while the worker writes this one.
+                    let next = BatchId { index: id.index.wrapping_add(1), ..id };
+                    ahead = id.snapshot.map(|_| (next, self.supply.batch(next)));
                 }
                 Reply::NeedFile(id) => {
                     let file = self.supply.file(id)?;

@@ -1,13 +1,16 @@
 //! Finds units by their pcs, and answers what the translator asks about the program.
 
 use alloc::vec::Vec;
+use core::cell::RefCell;
 
-use backspool_trace_format::Address;
+use backspool_trace_format::{Address, Span};
 use backspool_translator::Program;
 use hashbrown::{HashMap, HashSet};
 
 use super::bundle::Bundle;
 use super::unit::{Offset, Unit, Way};
+use crate::layout;
+use crate::survey::Coverage;
 
 #[derive(Default)]
 pub struct Directory {
@@ -16,6 +19,9 @@ pub struct Directory {
     pub(super) bodies: HashMap<(Address, Way), Offset>,
     pub(super) bundles: Vec<Bundle>,
     pub breakpoints: HashSet<Address>,
+    /// Where in [`layout::SIEVES`] each breakpoint is weighed.
+    pub sieves: HashMap<Address, u32>,
+    pub coverage: RefCell<Coverage>,
     pub touch_shared_memory: HashSet<Address>,
 }
 
@@ -33,6 +39,14 @@ impl Program for Directory {
 
     fn has_breakpoint(&self, pc: Address) -> bool {
         self.breakpoints.contains(&pc)
+    }
+
+    fn sieve(&self, pc: Address) -> Option<u64> {
+        self.sieves.get(&pc).map(|&offset| layout::SIEVES.start.0 + u64::from(offset))
+    }
+
+    fn coverage_mark(&self, block: Span) -> u64 {
+        self.coverage.borrow_mut().mark_of(block)
     }
 
     fn touches_shared_memory(&self, pc: Address) -> bool {

@@ -25,8 +25,8 @@ use linux_raw_sys::general::{
 
 pub use self::bundle::{Source, Start};
 use self::directory::{Bare, Directory};
-pub use self::patch::link;
-use self::patch::{write_code, write_jump};
+use self::patch::write_jump;
+pub use self::patch::{link, write_code};
 use self::sharing::Sharing;
 pub use self::unit::{Offset, Way};
 use self::unit::{Unit, Units};
@@ -43,7 +43,7 @@ const TEMPORARY_HOT: u64 = ROUTINES + PAGE_SIZE;
 const TEMPORARY_COLD: u64 = TEMPORARY_HOT + LARGEST_UNIT;
 const HOT_START: u64 = TEMPORARY_COLD + LARGEST_UNIT;
 const COLD_START: u64 = ROUTINES + (192 << 20);
-const COLD_END: u64 = layout::CODE_CACHE.end().0;
+const COLD_END: u64 = layout::SIEVES.start.0;
 
 /// How far a temporary unit may run.
 #[derive(Clone, Copy)]
@@ -89,7 +89,7 @@ impl CodeCache {
         // SAFETY: these zones are set aside for this.
         unsafe {
             sys::map_at(
-                Span::between(Address(ROUTINES), Address(COLD_END)),
+                Span::between(Address(ROUTINES), layout::CODE_CACHE.end()),
                 PROT_READ | PROT_WRITE | PROT_EXEC,
                 flags,
                 -1,
@@ -256,11 +256,6 @@ impl CodeCache {
         let mut bundles = self.directory.bundles.iter();
         self.units(bundles.position(|bundle| bundle.host.contains(Address(address))))
             .explain(address)
-    }
-
-    /// The guest code that the live units were made from.
-    pub fn translated_spans(&self) -> impl Iterator<Item = Span> {
-        self.units.iter().filter(|unit| unit.is_live()).map(Unit::span)
     }
 
     /// Drops the units that depend on any byte of `span`.

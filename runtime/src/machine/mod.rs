@@ -1,5 +1,6 @@
 //! The virtual CPU: the running thread's registers, and the ways to make it go on.
 
+mod probes;
 mod run;
 mod shared_pages;
 
@@ -15,8 +16,9 @@ use crate::address_space::AddressSpace;
 use crate::code_cache::{CodeCache, Source, Start, UNIT_INSTRUCTIONS};
 use crate::extended::{Extended, SegmentBases};
 use crate::faults::{self, Fault};
+use crate::survey::Stores;
 use crate::switch::{LIVE_FLAGS, Slots};
-use crate::watches::{Watch, Watches};
+use crate::watches::Watches;
 use crate::{layout, startup, sys};
 
 /// The trap flag, which the runtime acts out.
@@ -83,6 +85,8 @@ pub struct Machine {
     analyser: Analyser,
     bases: SegmentBases,
     watches: Watches,
+    /// The marks of the survey that is going on.
+    stores: Option<Stores>,
     passed: Option<PassedProbe>,
     /// The entries in use of the tables of shared pages.
     located_pages: Vec<u16>,
@@ -137,6 +141,7 @@ impl Machine {
             analyser: Analyser::default(),
             bases: SegmentBases::new(),
             watches: Watches::default(),
+            stores: None,
             passed: None,
             located_pages: Vec::new(),
             input: None,
@@ -277,57 +282,6 @@ impl Machine {
         unsafe { faults::copy(sys::output(code), self.pc.0, length) as usize }
     }
 
-    /// Adds a breakpoint.
-    pub fn add_breakpoint(&mut self, address: Address) {
-        if self.cache.directory.breakpoints.insert(address) {
-            self.cache.invalidate(Span::new(address, 1));
-        }
-    }
-
-    /// Removes the breakpoints that `is_gone` picks.
-    pub fn remove_breakpoints(&mut self, is_gone: impl Fn(Address) -> bool) {
-        let breakpoints = &mut self.cache.directory.breakpoints;
-        for address in breakpoints.extract_if(|&address| is_gone(address)).collect::<Vec<_>>() {
-            self.cache.invalidate(Span::new(address, 1));
-        }
-    }
-
-    /// Replaces all breakpoints. One at the pc is reported, even if it was before.
-    pub fn set_breakpoints(&mut self, addresses: &[Address]) {
-        let wanted: hashbrown::HashSet<Address> = addresses.iter().copied().collect();
-        self.remove_breakpoints(|address| !wanted.contains(&address));
-        for &address in addresses {
-            self.add_breakpoint(address);
-        }
-        self.passed = None;
-    }
-
-    /// Replaces all watches. The first, and the removal of the last, drop all translated code.
-    pub fn set_watches(&mut self, watches: &[Watch]) {
-        if watches != self.watches.0 {
-            let watches = Watches(watches.to_vec());
-            watches.fill_filter(self.fixed(abi::WATCH_FILTER));
-            self.cache.set_options(Options {
-                watch_reads: watches.0.iter().any(|watch| watch.reads),
-                watch_writes: watches.0.iter().any(|watch| watch.writes),
-                ..self.cache.options()
-            });
-            self.watches = watches;
-        }
-        self.passed = None;
-    }
-
-    /// The guest code that has translations. All that ran since [`Self::drop_translations`] is
-    /// among it, unless it has changed or the cache filled up, which [`Self::code_generation`] shows.
-    pub fn translated_spans(&self) -> impl Iterator<Item = Span> {
-        self.cache.translated_spans()
-    }
-
-    /// A number that changes whenever a translation is dropped.
-    pub fn code_generation(&self) -> u64 {
-        self.cache.generation
-    }
-
     /// Takes translations from the [bundles](Source) whose paths start with `prefix`.
     pub fn use_bundles(&mut self, prefix: &[u8]) {
         let options = self.cache.options();
@@ -345,11 +299,6 @@ impl Machine {
     /// Leaves what has been translated so far for the parent of this forked process to report.
     pub fn skip_new_starts(&mut self) {
         self.cache.skip_new_starts();
-    }
-
-    /// Empties the code cache.
-    pub fn drop_translations(&mut self) {
-        self.cache.flush();
     }
 }
 

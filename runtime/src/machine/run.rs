@@ -233,6 +233,7 @@ impl Machine {
         }
         let exit = match reason {
             Reason::Breakpoint => Exit::Breakpoint,
+            Reason::Watch if self.mark_next_writes() => return Next::Resume(site),
             Reason::Watch => {
                 let watches = core::mem::take(&mut self.watches);
                 let caught = self.accesses().is_some_and(|accesses| watches.catch(&accesses.list));

@@ -1,6 +1,7 @@
 //! The replayer: moving through recordings, noticing divergence, and the worker's sandbox.
 
 mod commands;
+mod conditions;
 mod draft;
 mod history;
 mod sandbox;

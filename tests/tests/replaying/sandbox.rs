@@ -6,17 +6,17 @@ use std::os::unix::net::UnixDatagram;
 use std::path::Path;
 use std::process::{Command, Stdio};
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use backspool_replayer::{Behaviour, Control, Error, Mismatch, Replay, Stop, WorkerFault};
 use backspool_runtime::layout;
-use backspool_tests::{DEADLINE, Scratch};
+use backspool_tests::Scratch;
 use backspool_trace_format::*;
 use nix::libc::{self, c_long};
 use object::{Object, ObjectSegment};
 
 use crate::draft::{Draft, ImageDraft};
-use crate::support::{build, symbol};
+use crate::support::{build, symbol, wait_until};
 
 /// Where the guest's `plan.text` starts in its `plan`.
 const TEXT_OFFSET: u64 = 9 * 8;
@@ -50,7 +50,7 @@ fn attempt(way: Way, number: c_long, arguments: &[u64], text: &[u8]) -> Draft {
         payload.extend_from_slice(bytes);
     };
     program.segments().for_each(|segment| write(segment.address(), segment.data().unwrap()));
-    let plan = [&[layout::CODE_CACHE.start.0, way as u64, number as u64], arguments].concat();
+    let plan = [&[layout::BUNDLES.end().0, way as u64, number as u64], arguments].concat();
     let plan: Vec<u8> = plan.into_iter().flat_map(u64::to_le_bytes).collect();
     write(self::text() - TEXT_OFFSET, &plan);
     write(self::text(), text);
@@ -237,14 +237,6 @@ fn children(parent: u32) -> Vec<u32> {
         .unwrap()
         .filter_map(|entry| entry.ok()?.file_name().to_str()?.parse().ok());
     pids.filter(|&pid| status_field(pid, 1) == Some(parent.to_string())).collect()
-}
-
-fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
-        assert!(began.elapsed() < DEADLINE, "never saw that {what}");
-        sleep(Duration::from_millis(10));
-    }
 }
 
 /// Starts `verify`, waits until a worker is stuck, kills `verify`, and sees its workers die.

@@ -9,7 +9,7 @@ use backspool_replayer::{
 use backspool_trace_format::{Address, Gpr, Position, Span, ThreadId};
 
 use crate::support::{
-    EVENTFUL, breaking_at, hits_backwards, hits_forwards, read, register, run, seek,
+    EVENTFUL, breaking_at, count, hits_backwards, hits_forwards, read, register, run, seek,
 };
 
 /// The hits of a breakpoint, which must be the same in both directions.
@@ -17,6 +17,7 @@ fn hits(breakpoint: Breakpoint) -> Vec<(Position, Hit)> {
     let probes = breaking_at(breakpoint);
     let hits = hits_forwards(&mut EVENTFUL.replay(), &probes);
     assert_eq!(hits_backwards(&mut EVENTFUL.replay(), &probes), hits);
+    assert_eq!(count(&EVENTFUL.replay(), &probes), hits.len());
     hits
 }
 
@@ -27,7 +28,7 @@ fn accesses(watchpoint: Watchpoint) -> Vec<Access> {
     let mut replay = EVENTFUL.replay();
     let (after, before) =
         (hits_forwards(&mut replay, &probes), hits_backwards(&mut replay, &probes));
-    assert_eq!(after.len(), before.len());
+    assert_eq!([after.len(), count(&replay, &probes)], [before.len(); 2]);
     for ((after, hit), (before, same_hit)) in after.iter().zip(&before) {
         assert_eq!(hit, same_hit);
         seek(&mut replay, *before);

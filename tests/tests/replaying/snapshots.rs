@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use backspool_replayer::{Replay, Settings};
+use backspool_replayer::{Control, Direction, Replay, Settings};
 use backspool_tests::{Recording, Scratch, run};
 use backspool_trace_format::file::{OpenSnapshot, Trace};
 use backspool_trace_format::*;
 
-use crate::support::{build, read, seek};
+use crate::support::{State, build, read, seek};
 
 fn record(
     scratch: &Scratch,
@@ -26,7 +26,7 @@ fn assert_snapshots_match_replay(trace: &Arc<Trace>, image: ImageId) {
         Replay::open_with(
             Arc::clone(trace),
             image,
-            Settings { use_snapshots, ..Settings::default() },
+            Settings { use_snapshots, use_index: false, ..Settings::default() },
         )
         .unwrap()
     };
@@ -39,6 +39,7 @@ fn assert_snapshots_match_replay(trace: &Arc<Trace>, image: ImageId) {
         assert_eq!(state.mappings, plain.mappings());
         assert_eq!(state.threads, Vec::from_iter(plain.threads().clone()));
         assert_eq!(loaded.threads(), plain.threads());
+        assert_eq!(loaded.statistics().ticks_replayed, 0);
         for mapping in
             state.mappings.iter().filter(|mapping| !mapping.protection.allows(Protection::EXECUTE))
         {
@@ -56,6 +57,14 @@ fn assert_snapshots_match_replay(trace: &Arc<Trace>, image: ImageId) {
                     "the page at {start} loads wrongly"
                 );
             }
+        }
+        // A step either way takes a worker, where the snapshot was only looked at.
+        for direction in [Direction::Forward, Direction::Backward] {
+            for replay in [&mut plain, &mut loaded] {
+                seek(replay, snapshot.place.position);
+                replay.step_instruction(direction, state.running, &Control::default()).unwrap();
+            }
+            State::of(&plain).assert_shown_by(&loaded);
         }
         let end = loaded.end();
         seek(&mut loaded, end);

@@ -1,10 +1,12 @@
 //! The state at a position is the same however it was reached.
 
-use backspool_replayer::{Control, Direction, Probes, Replay, Stop};
-use backspool_trace_format::{Address, EventKind, ImageId, Position, ThreadId, Ticks};
+use backspool_replayer::{Control, Direction, Probes, Replay, Settings, Stop};
+use backspool_trace_format::{Address, EventKind, ImageId, Position, Span, ThreadId, Ticks};
 
 use crate::draft::Draft;
-use crate::support::{EVENTFUL, Random, State, breaking_at, read, register, run, seek};
+use crate::support::{
+    EVENTFUL, Random, State, breaking_at, hits_forwards, read, register, run, seek, settings,
+};
 
 fn step(replay: &mut Replay, direction: Direction, thread: ThreadId) -> Stop {
     replay.step_instruction(direction, thread, &Control::default()).unwrap()
@@ -149,4 +151,47 @@ fn reading_stops_at_the_first_unmapped_byte() {
     assert_eq!(replay.read_memory(before_gap.span.end() - 10, &mut bytes).unwrap(), 10);
     assert_eq!(replay.read_memory(Address(0), &mut bytes).unwrap(), 0);
     assert_eq!(replay.read_memory(Address(u64::MAX - 5), &mut bytes).unwrap(), 0);
+}
+
+#[test]
+fn steps_back_nearby_need_no_fork() {
+    let mut replay = EVENTFUL.replay_with(Settings { use_index: false, ..settings() });
+    let visits = hits_forwards(&mut replay, &breaking_at(EVENTFUL.breakpoint("visit")));
+    seek(&mut replay, visits[60].0);
+    let thread = replay.running_thread();
+    let mut states = Vec::new();
+    for _ in 0..100 {
+        states.push(State::of(&replay));
+        step(&mut replay, Direction::Forward, thread);
+    }
+    let before = replay.statistics().forks;
+    for state in states.iter().rev() {
+        step(&mut replay, Direction::Backward, thread);
+        state.assert_shown_by(&replay);
+    }
+    assert!(replay.statistics().forks - before < 30, "{:?}", replay.statistics());
+}
+
+#[test]
+fn a_sibling_moves_by_itself() {
+    let mut replay = EVENTFUL.replay();
+    run(&mut replay, Direction::Forward, &breaking_at(EVENTFUL.breakpoint("descend")));
+    let (mut sibling, state) = (replay.sibling(), State::of(&replay));
+    run(&mut replay, Direction::Forward, &Probes::default());
+    state.assert_shown_by(&sibling);
+    assert_eq!(read(&sibling, Span::new(state.position.pc, 16)).len(), 16);
+    run(&mut sibling, Direction::Forward, &Probes::default());
+    State::of(&replay).assert_shown_by(&sibling);
+}
+
+#[test]
+fn the_events_around_a_position_are_those_of_the_trace() {
+    let (image, replay) = (Draft::of(&EVENTFUL.trace).images.remove(0), EVENTFUL.replay());
+    let frame = image.find(|event| matches!(event.kind, EventKind::Signal(_)));
+    let position = image.positions()[frame];
+    let events = replay.events_around(position, 3).unwrap();
+    assert_eq!(events.len(), 6);
+    assert!(events[2].position < position && events[3].frame == frame as u64);
+    assert_eq!(events[3].to_string(), "the handler of SIGSEGV");
+    assert_eq!(events[4].to_string(), "system call mprotect = 0");
 }

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
+use std::time::{Duration, Instant};
 
-use backspool_replayer::{Breakpoint, Control, Direction, Hit, ProbeId, Probes, Replay, Stop};
-use backspool_tests::{Scratch, compile, tests_folder};
+use backspool_replayer::{
+    Breakpoint, Control, Direction, Hit, ProbeId, Probes, Replay, Settings, Stop,
+};
+use backspool_tests::{DEADLINE, Scratch, compile, tests_folder};
 use backspool_trace_format::file::Trace;
 use backspool_trace_format::{Address, Gpr, ImageId, Mapping, Position, Registers, Span, ThreadId};
 use object::{Object, ObjectSymbol};
@@ -25,6 +28,19 @@ pub fn symbol(program: &Path, name: &str) -> Span {
     Span::new(Address(address), size)
 }
 
+/// The usual settings, but for leaving the user's cache alone.
+pub fn settings() -> Settings {
+    Settings { index_folder: None, ..Settings::default() }
+}
+
+pub fn wait_until(what: &str, mut holds: impl FnMut() -> bool) {
+    let began = Instant::now();
+    while !holds() {
+        assert!(began.elapsed() < DEADLINE, "never saw that {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
 /// A guest and one recording of it.
 pub struct Recorded {
     pub program: PathBuf,
@@ -41,7 +57,11 @@ impl Recorded {
     }
 
     pub fn replay(&self) -> Replay {
-        Replay::open(Arc::clone(&self.trace), ImageId::ROOT).unwrap()
+        self.replay_with(settings())
+    }
+
+    pub fn replay_with(&self, settings: Settings) -> Replay {
+        Replay::open_with(Arc::clone(&self.trace), ImageId::ROOT, settings).unwrap()
     }
 
     pub fn symbol(&self, name: &str) -> Span {
@@ -81,6 +101,11 @@ pub fn read(replay: &Replay, span: Span) -> Vec<u8> {
 
 pub fn register(replay: &Replay, register: Gpr) -> u64 {
     replay.threads()[&replay.running_thread()][register]
+}
+
+/// The hits of all the probes together.
+pub fn count(replay: &Replay, probes: &Probes) -> usize {
+    replay.count_hits(probes, &Control::default()).unwrap().unwrap().values().sum::<u64>() as usize
 }
 
 /// Every hit of a plain forward run.

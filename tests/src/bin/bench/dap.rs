@@ -1,23 +1,17 @@
 //! How long an editor waits for what it shows at a stop.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use backspool_tests::dap::{Editor, Source};
 use backspool_tests::{Scratch, compile, tests_folder};
 use serde_json::json;
 
-use crate::measure::median;
+use crate::measure::{median, timed};
 use crate::table;
 
 const CONTAINERS: [&str; 4] = ["vector", "deque", "hash_map", "tree_map"];
 const LENGTH: u64 = 10_000_000;
 const PAGE: u64 = 100;
-
-fn timed(action: impl FnOnce()) -> Duration {
-    let start = Instant::now();
-    action();
-    start.elapsed()
-}
 
 fn print_row(action: &str, times: &[Duration]) {
     let later = &times[1..];

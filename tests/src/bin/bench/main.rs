@@ -4,7 +4,9 @@ mod dap;
 mod hunt;
 mod measure;
 mod record;
+mod replay;
 mod table;
+mod travel;
 mod workloads;
 
 use clap::{Parser, Subcommand};
@@ -23,6 +25,10 @@ struct Arguments {
 enum Subject {
     /// Recording and replay time over native, trace size and peak memory.
     Record(record::Options),
+    /// `verify` of an idle program and of large trees of processes, beside recording them.
+    Replay,
+    /// How long an editor waits when it moves through a long recording. It runs once.
+    Travel(travel::Options),
     /// How long an editor waits after a stop, and for a page of a large container.
     Dap,
     /// How soon `hunt` catches the flaky programs, and whether `explain` names their faults.
@@ -32,6 +38,8 @@ enum Subject {
 fn main() {
     let Arguments { runs, subject } = Arguments::parse();
     match subject {
+        Subject::Replay => replay::run(runs),
+        Subject::Travel(options) => travel::run(&options),
         Subject::Record(options) => record::run(&options, runs),
         Subject::Dap => dap::run(runs),
         Subject::Hunt(options) => hunt::run(&options, runs),

@@ -67,6 +67,12 @@ pub fn on_one_core<T>(action: impl FnOnce() -> T) -> T {
     result
 }
 
+pub fn timed(action: impl FnOnce()) -> Duration {
+    let start = Instant::now();
+    action();
+    start.elapsed()
+}
+
 pub fn median<T: Copy + Ord>(values: impl IntoIterator<Item = T>) -> T {
     let mut values: Vec<T> = values.into_iter().collect();
     values.sort_unstable();

@@ -1,21 +1,43 @@
-// Does one thing early, then rewrites part of a heap for a long time.
+// Rewrites part of a heap for a long time. Halfway, it writes each member of `quiet` in another
+// way, with a busy counter next to them all.
 // Arguments: the rounds, the MiB of the heap, and the pages that each round writes.
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/random.h>
 
-enum { PAGE = 4096, STEPS_PER_ROUND = 100000 };
+enum { PAGE = 4096, STEPS_PER_ROUND = 100000, CHUNK = 65536 };
 
-_Alignas(PAGE) volatile uint64_t written_early[PAGE / 8];
-_Alignas(PAGE) volatile uint64_t written_midway[PAGE / 8];
+_Alignas(64) volatile struct {
+    char busy, plain, same, padding[13];
+    char vector[16], string[16], kernel[16], pushed[16], local[16], atomic[16], padding_too[16];
+    char saved[512];
+} quiet;
+_Alignas(CHUNK) volatile char straddled[2 * CHUNK];
+_Alignas(PAGE) volatile char discarded[PAGE];
 
-__attribute__((noipa, aligned(PAGE))) void early(void) { written_early[0] = 42; }
+__attribute__((noipa)) void early(void) { quiet.plain = 42; }
 
-// The value is as it was, which no comparison of memory would notice.
-__attribute__((noipa, aligned(PAGE))) void midway(void) { written_midway[0] = 0; }
+__attribute__((noipa)) static void write_in_every_way(void) {
+    // The value is as it was, which no comparison of memory would notice.
+    quiet.same = 0;
+    __asm__ volatile("movups %%xmm0, %0" : "=m"(quiet.vector));
+    __asm__ volatile("movups %%xmm0, %0" : "=m"(straddled[CHUNK - 1]));
+    volatile char *to = quiet.string;
+    uint64_t count = sizeof quiet.string;
+    __asm__ volatile("rep stosb" : "+D"(to), "+c"(count) : "a"(7) : "memory");
+    __asm__ volatile("xchg %0, %%rsp; push %0; pop %%rsp" : "=&r"(to) : "0"(quiet.pushed + 16));
+    __asm__ volatile("sub %%fs:0, %0; movb $1, %%fs:(%0)" : "=r"(to) : "0"(quiet.local + 15));
+    __asm__ volatile("lock incl %0" : "+m"(quiet.atomic[12]));
+    __asm__ volatile("fxsave64 %0" : "=m"(quiet.saved));
+    getrandom((void *)quiet.kernel, sizeof quiet.kernel, 0);
+    madvise((void *)discarded, PAGE, MADV_DONTNEED);
+    puts("halfway"), fflush(stdout);
+}
 
-__attribute__((noipa, aligned(PAGE))) uint64_t mix(uint64_t state, uint64_t step) {
+__attribute__((noipa)) uint64_t mix(uint64_t state, uint64_t step) {
     return (state ^ step) * 6364136223846793005u + 1;
 }
 
@@ -26,9 +48,12 @@ int main(int count, char **arguments) {
     volatile char *heap = memset(malloc(pages * PAGE), 1, pages * PAGE);
     early();
     for (uint64_t round = 0; round < rounds; round++) {
-        if (round == rounds / 2) midway();
+        // `midway` is in the middle of busy code, and runs once.
+        __asm__ volatile("cmp %0, %1; jne 1f; .globl midway; midway: nop; 1:" ::"r"(round), "r"(rounds / 2));
+        if (round == rounds / 2) write_in_every_way();
         for (uint64_t step = 0; step < STEPS_PER_ROUND; step++) state = mix(state, step);
         for (uint64_t index = 0; index < pages_per_round; index++) heap[page++ % pages * PAGE] = state;
+        quiet.busy++;
     }
     printf("%lu\n", state);
     return 0;

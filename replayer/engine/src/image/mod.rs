@@ -3,6 +3,8 @@
 //! Between commands the image is *settled*: it has had the `Effects` events at its position, and
 //! no event of another kind there. That makes a position's state the same however it was reached.
 
+mod anchor;
+
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
@@ -14,6 +16,7 @@ use backspool_trace_format::{
 };
 use linux_raw_sys::general::SIGTRAP;
 
+use self::anchor::Anchor;
 use crate::descriptor::Descriptor;
 use crate::effects::Outbox;
 use crate::events::{Entry, Events, Place};
@@ -53,6 +56,7 @@ pub struct Image {
     last_agreed: Position,
     /// How the machine last stopped by itself, and where.
     last_exit: Option<(Position, Behaviour)>,
+    anchor: Option<Anchor>,
 }
 
 impl Image {
@@ -73,6 +77,7 @@ impl Image {
             due: None,
             last_agreed: Position::default(),
             last_exit: None,
+            anchor: None,
         }
     }
 
@@ -225,12 +230,7 @@ impl Image {
             Behaviour::Retired => return Ok(()),
             // Every other fault is reached by an exact stop, and then attempted for its event.
             Behaviour::Fault { signal, .. } if u32::from(signal) != SIGTRAP => false,
-            Behaviour::Fault { .. } => {
-                // Under the trap flag the machine runs code without keeping it.
-                self.surveyor.lose_track();
-                self.event_here().is_some()
-            }
-            Behaviour::Syscall(_) | Behaviour::Input => self.event_here().is_some(),
+            _ => self.event_here().is_some(),
         };
         self.last_exit = Some((self.position(), behaviour));
         if is_due { Ok(()) } else { Err(Mismatch::Instruction(behaviour)) }
@@ -239,7 +239,8 @@ impl Image {
     /// Runs one instruction, and lets the watchpoints see it.
     pub fn step(&mut self) -> Exit {
         let thread = self.thread();
-        self.surveyor.ran(Span::new(self.machine.pc, 1));
+        self.surveyor.attempts(&self.machine);
+        self.machine.mark_next_writes();
         self.prober.step(&mut self.machine, thread)
     }
 
@@ -286,10 +287,7 @@ impl Image {
 
     /// Checks and applies the event at this position, and reads the next.
     pub fn apply_event(&mut self) -> Checked {
-        // A system call that stopped the machine is in the code cache already.
-        if self.exit_here().is_none() {
-            self.surveyor.ran(Span::new(self.machine.pc, 1));
-        }
+        self.surveyor.attempts(&self.machine);
         self.check_event()?;
         let Some(mut entry) = self.next.take() else { return Ok(()) };
         if let Some(first) = entry.preludes {
@@ -341,6 +339,7 @@ impl Image {
 
     /// Lets the watchpoints see that something other than an instruction writes `span`.
     pub fn will_write(&mut self, span: Span) {
+        self.machine.mark_written(span);
         self.prober.will_write(&self.machine, self.running.unwrap_or_default(), span);
     }
 
