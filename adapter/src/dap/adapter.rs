@@ -8,7 +8,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Library;
-use super::breakpoints::Breakpoints;
+use super::breakpoints::{Breakpoints, QUIET_TIME};
 use super::client::{Client, Request};
 use super::dialect::Dialect;
 use super::error::{RequestError, Result};
@@ -94,7 +94,7 @@ impl Adapter {
     }
 
     pub fn answer_all(mut self, requests: mpsc::Receiver<Request>) {
-        for request in requests {
+        while let Some(request) = self.next_request(&requests) {
             let outcome = match self.interruptions.begin(&request) {
                 true => self.guarded(|adapter| adapter.dispatch(&request)),
                 false => Err(RequestError::Cancelled),
@@ -106,6 +106,15 @@ impl Adapter {
                 if self.guarded(Self::announce_stop).is_err() {
                     self.client.event("terminated", Value::Null);
                 }
+            }
+        }
+    }
+
+    fn next_request(&mut self, requests: &mpsc::Receiver<Request>) -> Option<Request> {
+        loop {
+            match requests.recv_timeout(QUIET_TIME) {
+                Err(mpsc::RecvTimeoutError::Timeout) if self.count_hits() => {}
+                outcome => return outcome.or_else(|_| requests.recv()).ok(),
             }
         }
     }

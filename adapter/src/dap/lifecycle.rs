@@ -28,6 +28,15 @@ pub struct Launch {
     is_started: bool,
 }
 
+impl Launch {
+    /// Whether the program was recorded for this session, and has been built again since.
+    fn is_outdated(&self) -> bool {
+        let modified = |path: PathBuf| path.metadata().and_then(|file| file.modified()).ok();
+        let program = recording::find_program(&self.configuration).ok().and_then(modified);
+        self.scratch.is_some() && program > self.file.clone().and_then(modified)
+    }
+}
+
 #[derive(Deserialize)]
 pub struct RestartArguments {
     arguments: Option<Configuration>,
@@ -150,7 +159,7 @@ impl Adapter {
         let stop_at = launch.configuration.stop_at.clone();
         let is_same = launch.configuration == Configuration { stop_at, ..configuration.clone() };
         match &self.session.0 {
-            Some(session) if is_same && session.timeline().is_ok() => {
+            Some(session) if is_same && !launch.is_outdated() && session.timeline().is_ok() => {
                 self.suspended = None;
                 self.sequel = Some(Sequel::Jump(Motion::Jump(configuration.stop_at()?)));
                 Ok(Value::Null)

@@ -20,7 +20,8 @@ pub struct Progress {
 }
 
 impl Adapter {
-    pub fn progress(&self, title: &'static str) -> Progress {
+    pub fn progress(&mut self, title: &'static str) -> Progress {
+        self.stop_counting();
         let interruptions = self.interruptions.clone();
         interruptions.set_threads(Some(self.announced.threads()));
         let timeline = self.session.0.as_ref().and_then(|session| session.timeline().ok());

@@ -12,8 +12,6 @@ use super::error::{RequestError, Result};
 use super::modules;
 use super::recording::Printer;
 
-/// The most bytes of earlier output that are shown at the first stop.
-const EARLIER_OUTPUT: usize = 64 << 10;
 /// A description shows beside the thread's name, so it holds no more characters of a message.
 const HEADLINE_WIDTH: usize = 200;
 
@@ -137,17 +135,16 @@ impl Adapter {
 
     /// Output, warnings, and the threads and modules that have come or gone.
     fn announce_surroundings(&mut self) -> Result<()> {
-        let (session, client, announced) = (self.session.get()?, &self.client, &mut self.announced);
-        if let (true, Ok(timeline)) =
-            (std::mem::take(&mut announced.owes_output), session.timeline())
+        if std::mem::take(&mut self.announced.owes_output)
+            && let Ok(timeline) = self.session.get_mut()?.timeline_mut()
         {
-            let mut printer = Printer::new(client.clone());
-            for (stream, bytes) in
-                timeline.history().output_before(timeline.position(), EARLIER_OUTPUT)
-            {
-                printer.print(stream, &bytes);
+            let mut printer = Printer::new(self.client.clone());
+            // The stop is of use even where the output cannot be had.
+            for written in timeline.recent_output().into_iter().flatten() {
+                printer.print(written.stream, &written.bytes);
             }
         }
+        let (session, client, announced) = (self.session.get()?, &self.client, &mut self.announced);
         for warning in session.warnings() {
             if announced.warnings.insert(warning.clone()) {
                 client.print("console", &format!("warning: {warning}"));

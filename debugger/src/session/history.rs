@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use backspool_trace_format::{
-    Address, Ending, Mark, Note, NoteKind, OutputStream, Position, Sequence, Start, ThreadId,
+    Address, Ending, Mark, Note, NoteKind, Position, Sequence, Start, ThreadId,
 };
 
 /// The life of one thread.
@@ -93,24 +93,6 @@ impl History {
     pub fn between(&self, from: Position, to: Position) -> &[Note] {
         let before = |position| self.notes.partition_point(|note| note.position < position);
         self.notes.get(before(from)..before(to)).unwrap_or_default()
-    }
-
-    /// The last `most` bytes or so that were written before `position`, in runs of one stream.
-    pub fn output_before(&self, position: Position, most: usize) -> Vec<(OutputStream, Vec<u8>)> {
-        let (mut pieces, mut size) = (Vec::new(), 0);
-        for note in self.between(Position::default(), position).iter().rev() {
-            if let NoteKind::Output { stream, text, .. } = &note.kind {
-                pieces.push((*stream, &text[text.len().saturating_sub(most - size)..]));
-                size += text.len();
-                if size >= most {
-                    break;
-                }
-            }
-        }
-        pieces.reverse();
-        let runs = pieces.chunk_by(|first, second| first.0 == second.0);
-        runs.map(|run| (run[0].0, run.iter().flat_map(|piece| piece.1).copied().collect()))
-            .collect()
     }
 
     /// How the image began.

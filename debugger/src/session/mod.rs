@@ -9,7 +9,10 @@ mod error;
 mod failure;
 mod foreign;
 mod history;
+mod hooks;
+mod lifetime;
 mod open;
+mod output;
 mod place;
 mod process;
 mod questions;
@@ -20,17 +23,20 @@ mod stop;
 mod timeline;
 mod view;
 
+pub use backspool_replayer::{
+    Breakpoint as ProbeBreakpoint, Hit, ProbeId, Probes, Stop as ReplayStop, Watchpoint,
+};
 pub use backspool_replayer::{Control, Direction, WatchKind};
-pub use backspool_replayer::{Breakpoint as ProbeBreakpoint, Hit, ProbeId, Probes, Stop as ReplayStop, Watchpoint};
 pub use backspool_trace_format::{ImageId, OutputStream, Position};
 pub use breakpoints::{
-    Breakpoint, BreakpointId, BreakpointSpec, ExceptionFilter, Trigger, Watched,
+    Breakpoint, BreakpointId, BreakpointSpec, Census, ExceptionFilter, Totals, Trigger, Watched,
 };
 pub use disassembly::{Callee, Instruction};
 pub use error::{Error, Result};
 pub use failure::{Exception, ExceptionKind, Failure};
 pub use history::{History, ThreadLife};
 pub use open::{Options, StopAt};
+pub use output::Written;
 pub use place::Place;
 pub use process::{ProcessSummary, choose_process, list_processes, process_name};
 pub use questions::{Answer, Moment, Question, QuestionForm};

@@ -11,7 +11,7 @@ use super::{
     Error, Exception, Failure, Motion, OpenDump, Place, Reason, Result, Session, Stop, Subject,
     Timeline, choose_process,
 };
-use crate::dump::{Dump, is_dump};
+use crate::dump::{Dump, is_recording};
 use crate::symbols::Locator;
 use crate::values::Cache;
 
@@ -82,7 +82,7 @@ impl Session {
     /// The quick part of [`Session::open`]: a recording is left at its start.
     pub fn open_at_start(path: &Path, options: &Options) -> Result<Self> {
         let cannot_open = |cause| Error::Open { path: path.to_owned(), cause };
-        if is_dump(path) {
+        if !is_recording(path) {
             let dump = Dump::open(path, options.program.as_deref(), options.locator.clone());
             return Ok(Self::of_dump(dump.map_err(|error| cannot_open(error.into()))?));
         }

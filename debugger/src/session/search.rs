@@ -7,14 +7,13 @@
 use backspool_replayer::{self as replayer, Direction, ProbeId, Probes, Stop as ReplayStop};
 use backspool_trace_format::{Position, ThreadId};
 
+use super::hooks::Hook;
 use super::{BreakpointId, Notice, Reason, Result, Stop, Timeline};
 
 /// Probe ids from here up number the caller's sites. Those below are the user's breakpoints.
 const FIRST_SITE: u64 = 1 << 32;
 /// The probe on the dynamic loader, after which breakpoints are bound again.
 const LOADER: ProbeId = ProbeId(0);
-/// The loader calls this empty function before and after it changes the list of libraries.
-const LOADER_HOOK: &str = "_dl_debug_state";
 
 /// Whose breakpoints may end a search.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -82,7 +81,7 @@ impl Timeline {
             if audience != Audience::Quiet && self.bind_breakpoints() {
                 probes = None;
             }
-            let probes = probes.get_or_insert_with(|| self.probes(sites, audience));
+            let probes = probes.get_or_insert_with(|| self.probes(direction, sites, audience));
             let appointment = self.next_appointment(direction, audience);
             let nearest = [limit, appointment].into_iter().flatten().reduce(|first, second| {
                 if comes_before(direction, first, second) { first } else { second }
@@ -126,10 +125,15 @@ impl Timeline {
         }
     }
 
-    fn probes(&self, sites: &[replayer::Breakpoint], audience: Audience) -> Probes {
-        let mut probes = self.breakpoints.probes(audience);
+    fn probes(
+        &self,
+        direction: Direction,
+        sites: &[replayer::Breakpoint],
+        audience: Audience,
+    ) -> Probes {
+        let mut probes = self.breakpoints.probes(audience, direction, self.position());
         if self.breakpoints.depend_on_modules(audience) {
-            let hook = self.modules.address_of(LOADER_HOOK);
+            let hook = self.hook(Hook::Loader).into_iter();
             probes.breakpoints.extend(hook.map(|hook| replayer::Breakpoint::new(LOADER, hook)));
         }
         let numbered = sites.iter().zip(FIRST_SITE..);

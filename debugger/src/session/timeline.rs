@@ -10,6 +10,7 @@ use backspool_trace_format::file::{Condition, Trace};
 use backspool_trace_format::{ImageId, Note, NoteKind, OutputStream, Position, ThreadId};
 
 use super::breakpoints::Breakpoints;
+use super::hooks::Hooks;
 use super::replay_target::ReplayTarget;
 use super::stepping::{Goroutine, Plans};
 use super::{Error, Failure, History, Place, Reason, Result, Stop, StopAt, Stride, View};
@@ -56,6 +57,7 @@ pub struct Timeline {
     pub(super) control: Control,
     pub(super) breakpoints: Breakpoints,
     pub(super) plans: Plans,
+    pub(super) hooks: Hooks,
     /// The goroutine that the step under way follows.
     pub(super) goroutine: Option<Goroutine>,
     pub(super) listener: Listener,
@@ -93,6 +95,7 @@ impl Timeline {
             loader,
             breakpoints: Breakpoints::default(),
             plans: Plans::default(),
+            hooks: Hooks::default(),
             goroutine: None,
             listener: Box::new(|_| {}),
             failure_note: None,

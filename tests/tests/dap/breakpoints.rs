@@ -1,9 +1,10 @@
 //! Breakpoints of every kind, forwards and backwards.
 
+use backspool_tests::compile;
 use backspool_tests::dap::Editor;
 use serde_json::{Value, json};
 
-use crate::{Recorded, UNOPTIMISED};
+use crate::{Recorded, UNOPTIMISED, source};
 
 /// The value of `expression` at every stop up to the end, which must be the same going back.
 #[track_caller]
@@ -57,6 +58,17 @@ fn a_breakpoint_that_cannot_work_says_why() {
 }
 
 #[test]
+fn a_breakpoint_learns_how_often_it_is_reached() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open("end");
+    editor.break_at(&recorded.source, &["add", "work_add"]);
+    for times in [5, 6] {
+        let message = editor.event("breakpoint")["breakpoint"]["message"].take();
+        assert_eq!(message, format!("Reached {times} times in the recording"));
+    }
+}
+
+#[test]
 fn a_logpoint_prints_and_does_not_stop() {
     let recorded = Recorded::tour();
     let mut editor = recorded.open("entry");
@@ -102,6 +114,13 @@ fn an_instruction_breakpoint_needs_the_start_of_an_instruction() {
     assert_eq!(hits(&mut editor, "amount"), ["30", "40"]);
 }
 
+/// The label of every stop up to an end of the recording.
+#[track_caller]
+fn stops(editor: &mut Editor, motion: &str) -> Vec<String> {
+    std::iter::from_fn(|| editor.go(motion).ends_with("breakpoint").then(|| editor.label()))
+        .collect()
+}
+
 fn watch(editor: &mut Editor, expression: &str, mut breakpoint: Value) {
     let frame = editor.frame();
     let info =
@@ -130,6 +149,54 @@ fn going_back_a_data_breakpoint_stops_before_the_write() {
     watch(&mut editor, "inbox", json!({"accessType": "write"}));
     assert_eq!(editor.go("continue"), "data breakpoint");
     assert_eq!(editor.label(), "read");
+}
+
+#[test]
+fn a_data_breakpoint_on_a_local_lasts_as_long_as_its_call() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open_on("factorial_recurse");
+    let locals = editor.scopes().remove(1);
+    let asked = json!({"name": "result", "variablesReference": locals["variablesReference"]});
+    let info = editor.ask("dataBreakpointInfo", asked);
+    assert_eq!(info["canPersist"], false);
+    editor.ask("setDataBreakpoints", json!({"breakpoints": [{"dataId": info["dataId"]}]}));
+    assert_eq!(editor.go("continue"), "data breakpoint");
+    assert_eq!(editor.variable("result"), "24");
+    assert_eq!(editor.go("continue"), "end");
+    for _ in 0..2 {
+        assert_eq!(stops(&mut editor, "reverseContinue"), ["factorial_recurse", "factorial_start"]);
+        assert_eq!(stops(&mut editor, "continue").len(), 2);
+    }
+}
+
+#[test]
+fn a_data_breakpoint_may_be_on_any_range_and_on_reads() {
+    let recorded = Recorded::tour();
+    let mut editor = recorded.open("entry");
+    let array = editor.ask("evaluate", json!({"expression": "many"}));
+    let range = json!({"name": array["memoryReference"], "asAddress": true, "bytes": 400_000});
+    let ids = [range, json!({"name": "signals"})]
+        .map(|it| editor.ask("dataBreakpointInfo", it)["dataId"].take());
+    let breakpoints = json!([{"dataId": ids[0]}, {"dataId": ids[1], "accessType": "read"}]);
+    editor.ask("setDataBreakpoints", json!({"breakpoints": breakpoints}));
+    while editor.go("continue") != "end" {}
+    assert_eq!(stops(&mut editor, "reverseContinue"), ["read", "handler"]);
+
+    let mut later_session = recorded.open("end");
+    later_session.ask("setDataBreakpoints", json!({"breakpoints": [breakpoints[1]]}));
+    assert_eq!(stops(&mut later_session, "reverseContinue"), ["handler"]);
+}
+
+#[test]
+fn a_breakpoint_in_a_library_that_is_unloaded_binds_both_ways() {
+    let source = source("plugin.c");
+    let library = compile(&source.path, &["-g", "-shared", "-fPIC", "-DPLUGIN"]);
+    let recorded = Recorded::new("plugin.c", &["-g"], &[library.to_str().unwrap()]);
+    let mut editor = recorded.open("entry");
+    let reply = editor.ask("setFunctionBreakpoints", json!({"breakpoints": [{"name": "serve"}]}));
+    assert_eq!(reply["breakpoints"][0]["reason"], "pending");
+    assert_eq!(hits(&mut editor, "round"), ["0", "1", "2"]);
+    assert_eq!(editor.event("breakpoint")["breakpoint"]["line"], source.line("serve"));
 }
 
 #[test]

@@ -27,6 +27,18 @@ fn a_rust_test_opens_at_the_first_cause_of_its_failure() {
 }
 
 #[test]
+fn output_past_what_the_notes_hold_is_replayed() {
+    let arguments = ["noisy", "--nocapture", "--test-threads=1"];
+    let recorded = Recorded::new("failing_tests.rs", &["-g", "--test"], &arguments);
+    let mut editor = recorded.open("failure");
+    assert_eq!(editor.label(), "noisy");
+    assert!(editor.take_output("stderr").contains("after all that"));
+    let found = editor.ask("__backspool_output", json!({"text": "line 29000 "}))["moments"].take();
+    editor.go_with("__backspool_seek", json!({"position": found[0]["position"]}));
+    assert_eq!(editor.variable("line"), "29000");
+}
+
+#[test]
 fn a_native_program_opens_at_what_ended_it() {
     let cases = [
         ("uncaught", "nobody catches this"),

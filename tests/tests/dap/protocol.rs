@@ -3,7 +3,7 @@
 use std::fs;
 
 use backspool_tests::dap::Editor;
-use backspool_tests::{Scratch, compile_text};
+use backspool_tests::{Scratch, compile_text, run};
 use serde_json::{Value, json};
 
 use crate::Recorded;
@@ -105,7 +105,7 @@ fn references_last_for_one_stop() {
 }
 
 #[test]
-fn pause_and_cancel_stop_a_long_search() {
+fn a_long_search_can_be_paused_cancelled_and_given_other_breakpoints() {
     let text = "int main(void) {\nfor (volatile int count = 0; count < 50000000;)\ncount++;\n}\n";
     let program = compile_text("counting.c", text, &["-g"]);
     let scratch = Scratch::new();
@@ -120,6 +120,49 @@ fn pause_and_cancel_stop_a_long_search() {
         editor.ask(interruption, json!({"threadId": 1, "requestId": seq}));
         assert_eq!(editor.await_stop(), "pause");
     }
-    editor.position();
+    let seq = editor.send("continue", json!({"threadId": 1}));
+    editor.response(seq);
+    let progress = editor.event("progressStart");
+    assert_eq!(editor.ask("threads", json!({}))["threads"][0]["id"], 1);
+    let arguments = json!({"source": {"path": "counting.c"}, "breakpoints": [{"line": 4}]});
+    editor.ask("setBreakpoints", arguments);
+    assert_eq!(editor.event("progressEnd")["progressId"], progress["progressId"]);
+    assert_eq!(editor.await_stop(), "breakpoint");
+    assert_eq!(editor.frame()["line"], 4);
     assert!(!editor.pending.iter().any(|message| message["event"] == "stopped"));
+}
+
+#[test]
+fn lines_may_count_from_zero_and_paths_may_be_uris() {
+    let recorded = Recorded::tour();
+    let dialect = json!({"adapterID": "backspool", "linesStartAt1": false, "pathFormat": "uri"});
+    let mut editor = recorded.open("entry");
+    editor.ask("initialize", dialect);
+    let (uri, line) =
+        (format!("file://{}", recorded.source.path.display()), recorded.source.line("add") - 1);
+    editor.ask("setBreakpoints", json!({"source": {"path": uri}, "breakpoints": [{"line": line}]}));
+    editor.go("continue");
+    let frame = editor.frame();
+    assert_eq!(frame["line"], line);
+    assert!(frame["source"]["path"].as_str().unwrap().starts_with("file:///"));
+    let text = editor.ask("source", json!({"source": frame["source"], "sourceReference": 0}));
+    assert_eq!(text["content"], fs::read_to_string(&recorded.source.path).unwrap());
+
+    let reference = editor.variables()[0]["declarationLocationReference"].take();
+    assert_eq!(editor.ask("locations", json!({"locationReference": reference}))["line"], line - 1);
+    editor.ask("terminate", json!({}));
+    editor.event("terminated");
+}
+
+#[test]
+fn the_next_failure_can_be_waited_for() {
+    let scratch = Scratch::new();
+    let mut editor = Editor::start(&scratch);
+    editor.ask("launch", json!({"trace": "latest", "wait": true}));
+    editor.ask("configurationDone", json!({}));
+    editor.event("progressStart");
+    for (program, status) in [("true", 0), ("false", 1)] {
+        run(scratch.backspool("record").arg(program)).assert_code(status);
+    }
+    assert!(editor.event("process")["name"].as_str().unwrap().ends_with("false"));
 }

@@ -111,7 +111,8 @@ fn the_console_travels_and_undoes() {
     assert_eq!(jump(&mut editor, "goto #1"), "flush");
     assert_eq!(jump(&mut editor, "goto sorted"), "sort");
     assert_eq!(editor.position(), position);
-    assert!(editor.console("events").contains("SIGUSR1"));
+    let events = editor.console("events");
+    assert!(events.contains("SIGUSR1") && events.contains("system call pipe2 = 0"), "{events}");
 
     let mut colleague = recorded.open(&position);
     assert_eq!(colleague.label(), "sort");

@@ -65,7 +65,8 @@ impl Adapter {
 
     /// The memory that the client means, and an expression for it if there is one.
     fn find_data(&self, arguments: &InfoArguments) -> Result<(Watched, String)> {
-        let (name, view) = (&arguments.name, self.session.get()?.timeline()?.view());
+        let timeline = self.session.get()?.timeline()?;
+        let (name, view) = (&arguments.name, timeline.view());
         let bytes = arguments.bytes.filter(|&bytes| bytes > 0);
         if arguments.as_address == Some(true) {
             let span = Span::new(memory::address(name, None)?, bytes.unwrap_or(1));
@@ -84,7 +85,7 @@ impl Adapter {
             Some(bytes) => {
                 Ok((Watched::bytes(Span::new(watched.span.start, bytes))?, String::new()))
             }
-            None => Ok((watched, expression)),
+            None => Ok((timeline.scoped(watched), expression)),
         }
     }
 

@@ -3,6 +3,7 @@
 //! They are kept here and not only in the timeline, since they may come before there is one, and
 //! they outlive it when another trace is opened.
 
+mod counting;
 mod data;
 mod requests;
 
@@ -10,6 +11,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
 use backspool_debugger::session::{BreakpointId, BreakpointSpec, Trigger, WatchKind, Watched};
+pub use counting::QUIET_TIME;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -61,6 +63,7 @@ struct Entry {
 pub struct Breakpoints {
     groups: BTreeMap<Group, Vec<Entry>>,
     last_id: u32,
+    counting: Option<counting::Counting>,
     /// By data id.
     watched: HashMap<String, Watched>,
 }
@@ -97,6 +100,7 @@ impl Adapter {
 
     /// Gives every breakpoint to a new session.
     pub fn install_breakpoints(&mut self) {
+        self.stop_counting();
         self.breakpoints.watched.clear();
         let mut groups = std::mem::take(&mut self.breakpoints.groups);
         groups.values_mut().flatten().for_each(|entry| entry.refusal = self.install(entry).err());
@@ -168,6 +172,11 @@ impl Adapter {
             }
             (None, Some((timeline, breakpoint))) => {
                 reply["verified"] = true.into();
+                if let Some(total) = timeline.total(breakpoint) {
+                    let times = if total == 1 { "time" } else { "times" };
+                    reply["message"] = format!("Reached {total} {times} in the recording").into();
+                    reply["$__backspool_hits"] = total.into();
+                }
                 let sites = &breakpoint.known_sites;
                 let Some(first) = sites.first() else { return reply };
                 reply["instructionReference"] = first.address.to_string().into();

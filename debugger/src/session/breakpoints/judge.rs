@@ -29,9 +29,20 @@ impl Timeline {
         direction: Direction,
         audience: Audience,
     ) -> Option<Position> {
-        if !audience.is_user() {
-            return None;
-        }
+        let here = self.position();
+        let lifetimes = self.breakpoints.heard_by(audience).filter_map(|(_, it)| it.lifetime);
+        let thresholds = lifetimes.filter_map(|lifetime| lifetime.threshold(direction));
+        let wishes = audience.is_user().then(|| self.users_appointments(direction, audience));
+        let all = thresholds.chain(wishes.into_iter().flatten());
+        let ahead = all.filter(|&position| comes_before(direction, here, position));
+        if direction == Direction::Forward { ahead.min() } else { ahead.max() }
+    }
+
+    fn users_appointments(
+        &self,
+        direction: Direction,
+        audience: Audience,
+    ) -> impl Iterator<Item = Position> {
         let here = self.position();
         let is_due = |note: &&Note| self.is_due(direction, note, audience);
         let has_filters = self
@@ -50,9 +61,7 @@ impl Timeline {
             }
         };
         let spent = self.breakpoints.all.values().filter(|breakpoint| breakpoint.is_spent());
-        let hits = spent.flat_map(Breakpoint::wanted_hits).chain(note.map(|note| note.position));
-        let ahead = hits.filter(|&position| comes_before(direction, here, position));
-        if direction == Direction::Forward { ahead.min() } else { ahead.max() }
+        spent.flat_map(Breakpoint::wanted_hits).chain(note.map(|note| note.position))
     }
 
     /// The failure is a stop only on the way forward. On the way back it has been seen.
@@ -102,6 +111,9 @@ impl Timeline {
         let (mut ids, mut detail) = (Vec::new(), None);
         for (id, access) in candidates {
             let Some(spec) = self.breakpoint(id).map(|it| it.spec.clone()) else { continue };
+            if !self.is_in_scope(id)? {
+                continue;
+            }
             let focus = self.focus_of(id);
             let holds = match &spec.condition {
                 Some(condition) => self.test(condition, focus.as_ref(), access, direction)?,
@@ -150,6 +162,17 @@ impl Timeline {
             }
         }
         None
+    }
+
+    /// False if the breakpoint watches the frame of a call that is not in progress.
+    fn is_in_scope(&mut self, id: BreakpointId) -> Result<bool> {
+        let Some(mut lifetime) = self.breakpoint(id).and_then(|it| it.lifetime) else {
+            return Ok(true);
+        };
+        let is_alive = self.is_alive(&mut lifetime)?;
+        self.breakpoints.all.entry(id).and_modify(|it| it.lifetime = Some(lifetime));
+        self.breakpoints.is_changed |= !is_alive;
+        Ok(is_alive)
     }
 
     /// The function and statement that a breakpoint at the pc stands for.

@@ -4,6 +4,7 @@
 //! either direction. So it works in a library that is loaded later or was unloaded earlier, and not
 //! in another library that takes the same addresses.
 
+mod count;
 mod exceptions;
 mod hit_condition;
 mod judge;
@@ -13,13 +14,17 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use backspool_replayer::{self as replayer, Condition, ProbeId, Probes, WatchKind, Watchpoint};
+use backspool_replayer::{
+    self as replayer, Condition, Direction, ProbeId, Probes, WatchKind, Watchpoint,
+};
 use backspool_trace_format::Position;
 
+pub use count::{Census, Totals};
 pub use exceptions::ExceptionFilter;
 use hit_condition::HitCondition;
 pub use watch::Watched;
 
+use super::lifetime::Lifetime;
 use super::search::Audience;
 use super::{Error, Result, Timeline, View};
 use crate::expression::{check_log_message, check_syntax};
@@ -90,6 +95,8 @@ pub struct Breakpoint {
     /// Its sites in the present modules, each with as much of the condition as a replay can test.
     sites: Vec<(BreakpointSite, Condition)>,
     hit_condition: Option<HitCondition>,
+    /// Of the call whose frame it watches.
+    lifetime: Option<Lifetime>,
     /// Its first hits in the recording, as far as they have been counted.
     counted: Vec<Position>,
     /// Whether counting further would tell nothing new.
@@ -139,6 +146,7 @@ pub(super) struct Breakpoints {
     modules: Modules,
     /// Whether the probes have changed for another reason than the modules.
     is_changed: bool,
+    totals: Totals,
 }
 
 impl Breakpoints {
@@ -159,7 +167,8 @@ impl Breakpoints {
         self.heard_by(audience).any(|(_, breakpoint)| breakpoint.is_on_source())
     }
 
-    pub fn probes(&self, audience: Audience) -> Probes {
+    /// The probes for a run that begins at `position`.
+    pub fn probes(&self, audience: Audience, direction: Direction, position: Position) -> Probes {
         let mut probes = Probes::default();
         let thread = if let Audience::Thread(thread) = audience { Some(thread) } else { None };
         for (id, breakpoint) in self.heard_by(audience) {
@@ -168,6 +177,10 @@ impl Breakpoints {
                 |address| replayer::Breakpoint { thread, ..replayer::Breakpoint::new(id, address) };
             match &breakpoint.spec.trigger {
                 Trigger::Instruction(address) => probes.breakpoints.push(at(*address)),
+                Trigger::Data(..)
+                    if breakpoint
+                        .lifetime
+                        .is_some_and(|it| !it.may_be_ahead(direction, position)) => {}
                 Trigger::Data(watched, kind) => {
                     probes.watchpoints.push(Watchpoint::new(id, watched.span, *kind));
                 }
@@ -197,7 +210,12 @@ impl Timeline {
         {
             return Err(Error::NoInstruction(address));
         }
+        let lifetime = match &spec.trigger {
+            Trigger::Data(watched, _) => watched.lifetime,
+            _ => None,
+        };
         let mut breakpoint = Breakpoint {
+            lifetime,
             hit_condition: spec.hit_condition.as_deref().map(str::parse).transpose()?,
             spec,
             known_sites: Vec::new(),
@@ -228,7 +246,9 @@ impl Timeline {
         }
         let mut all = std::mem::take(&mut self.breakpoints.all);
         all.values_mut().for_each(|breakpoint| breakpoint.bind(self.view()));
-        self.breakpoints = Breakpoints { all, modules: self.modules.clone(), is_changed: false };
+        self.breakpoints.all = all;
+        self.breakpoints.modules = self.modules.clone();
+        self.breakpoints.is_changed = false;
         true
     }
 }

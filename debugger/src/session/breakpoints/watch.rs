@@ -2,7 +2,8 @@
 
 use backspool_replayer::Access;
 
-use crate::session::{Error, Result, View};
+use crate::session::lifetime::Lifetime;
+use crate::session::{Error, Result, Timeline, View};
 use crate::stack::Frame;
 use crate::target::{
     Address, Architecture, Bytes, FileMapping, MappedFile, MissingFile, Registers, Span, Target,
@@ -19,6 +20,8 @@ pub struct Watched {
     pub span: Span,
     /// The value that lies there, which gives the bytes a type.
     pub value: Option<Value>,
+    /// Of the call that has it in its frame.
+    pub(super) lifetime: Option<Lifetime>,
 }
 
 impl Watched {
@@ -26,13 +29,13 @@ impl Watched {
     pub fn value(name: &str, value: Value) -> Result<Self> {
         let span = value.storage().filter(|span| span.length > 0);
         let span = span.ok_or_else(|| Error::NotInMemory(name.to_owned()))?;
-        Ok(Self { name: name.to_owned(), span, value: Some(value) })
+        Ok(Self { name: name.to_owned(), span, value: Some(value), lifetime: None })
     }
 
     /// Bytes of no known type.
     pub fn bytes(span: Span) -> Result<Self> {
         span.start.0.checked_add(span.length).ok_or(Error::RangeWraps)?;
-        Ok(Self { name: format!("memory at {}", span.start), span, value: None })
+        Ok(Self { name: format!("memory at {}", span.start), span, value: None, lifetime: None })
     }
 
     /// The values before and after an access.
@@ -65,6 +68,13 @@ impl View<'_> {
     /// The memory that holds the value of `expression`.
     pub fn watched(&self, expression: &str, frame: &Frame) -> Result<Watched> {
         Watched::value(expression, self.inspector().evaluate(expression, Some(frame))?)
+    }
+}
+
+impl Timeline {
+    /// The same memory, but only for as long as the call lasts that has it in its frame now.
+    pub fn scoped(&self, watched: Watched) -> Watched {
+        Watched { lifetime: self.lifetime_at(watched.span.start), ..watched }
     }
 }
 

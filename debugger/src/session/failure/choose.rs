@@ -14,7 +14,7 @@
 use backspool_trace_format::{Ending, Mark, Note, NoteKind, ThreadId};
 
 use super::test_output::{FailedTest, first_failed_test};
-use crate::session::history::History;
+use crate::session::{History, Written};
 
 /// The status of a Rust program whose main thread panicked, or whose tests failed.
 const PANIC_STATUS: u8 = 101;
@@ -36,6 +36,8 @@ const PASSED_ON: [&str; 7] = [
 
 /// What only a replay can tell.
 pub(in crate::session) trait Witness {
+    /// What was printed shortly before `note`.
+    fn output_before(&mut self, note: &Note) -> Vec<Written>;
     /// The message of the panic at `mark`.
     fn panic_message(&mut self, mark: &Note) -> Option<String>;
     /// Whether the name of a function on the stack at `note` has any of these parts.
@@ -54,10 +56,14 @@ pub(in crate::session) fn choose<'a>(
         }
         Ending::Signalled(_) => last,
         Ending::Exited(0) | Ending::Executed(_) | Ending::ExecutedUnrecorded => return None,
-        Ending::Exited(PANIC_STATUS) => match first_failed_test(history.notes()) {
-            Some(test) => panic_of_test(history, &test)?,
-            None => panics(history).rfind(|note| note.thread == last.thread)?,
-        },
+        Ending::Exited(PANIC_STATUS) => {
+            match first_failed_test(history.notes(), &witness.output_before(last)) {
+                Some(test) => panic_of_test(history, &test)?,
+                None => panics(history)
+                    .rfind(|note| note.thread == last.thread)
+                    .or_else(|| panics(history).rfind(|note| ended_its_thread(history, note)))?,
+            }
+        }
         Ending::Exited(status) => {
             let go_panic = history.marks().rfind(|(_, mark)| *mark == Mark::GoPanic);
             match go_panic {

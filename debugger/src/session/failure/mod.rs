@@ -8,7 +8,7 @@ use std::fmt;
 
 use backspool_trace_format::{Ending, Mark, Note, NoteKind, Position, ThreadId};
 
-use super::{Result, Timeline, View};
+use super::{Result, Timeline, View, Written};
 use crate::dump::{Crash, CrashKind, Signal};
 use crate::target::Address;
 use crate::values;
@@ -174,6 +174,10 @@ impl View<'_> {
 }
 
 impl choose::Witness for Timeline {
+    fn output_before(&mut self, note: &Note) -> Vec<Written> {
+        Timeline::output_before(self, note.position).unwrap_or_default()
+    }
+
     fn panic_message(&mut self, mark: &Note) -> Option<String> {
         self.seek(mark.position).ok()?;
         self.view().exception(mark)?.message

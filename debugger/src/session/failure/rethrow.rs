@@ -6,11 +6,11 @@
 use backspool_replayer::{Breakpoint, Direction, ProbeId};
 
 use crate::session::Timeline;
+use crate::session::hooks::Hook;
 use crate::session::search::{Audience, Found};
 use crate::target::{Address, Target, ThreadId};
 use crate::values::Exception;
 
-const UNWINDERS: [&str; 2] = ["_Unwind_Resume_or_Rethrow", "_Unwind_RaiseException"];
 const HEADER_SIZE: u64 = 32;
 /// How far before the object its `type_info` is named, in both libraries.
 const TYPE_OFFSET: u64 = 112;
@@ -21,7 +21,7 @@ const STAND_INS: [(&[u8; 8], u64); 2] = [(b"GNUCC++\x01", 112), (b"CLNGC++\x01",
 impl Timeline {
     /// The exception of the `__cxa_rethrow` that `thread` is at. The timeline is left further on.
     pub(super) fn rethrown(&mut self, thread: ThreadId) -> Option<Exception> {
-        let entries = UNWINDERS.iter().filter_map(|name| self.modules.address_of(name));
+        let entries = self.hook(Hook::Unwinder).into_iter();
         let sites: Vec<_> = entries
             .map(|at| Breakpoint { thread: Some(thread), ..Breakpoint::new(ProbeId(0), at) })
             .collect();

@@ -2,7 +2,7 @@
 
 use backspool_trace_format::{Mark, Note, NoteKind, OutputStream, Sequence};
 
-use crate::session::History;
+use crate::session::{History, Written};
 
 /// The first test that the harness reported as failed.
 #[derive(Debug, PartialEq)]
@@ -24,15 +24,22 @@ struct Transcript {
 }
 
 impl Transcript {
-    fn of(notes: &[Note], wanted: OutputStream) -> Self {
+    /// The text that `notes` hold, and then what `last` adds to it.
+    fn of(notes: &[Note], last: &[Written], wanted: OutputStream) -> Self {
+        let noted = notes
+            .iter()
+            .take_while(|note| last.first().is_none_or(|it| note.sequence < it.sequence));
+        let noted = noted.filter_map(|note| match &note.kind {
+            NoteKind::Output { stream, text, .. } => Some((*stream, text, note.sequence)),
+            _ => None,
+        });
+        let writes = noted.chain(last.iter().map(|it| (it.stream, &it.bytes, it.sequence)));
         let mut transcript = Self::default();
-        for note in notes {
-            if let NoteKind::Output { stream, text, .. } = &note.kind
-                && *stream == wanted
-            {
-                transcript.pieces.push((transcript.text.len(), note.sequence));
-                transcript.text.push_str(&String::from_utf8_lossy(text));
-            }
+        for (_, bytes, sequence) in
+            writes.filter(|(stream, bytes, _)| *stream == wanted && !bytes.is_empty())
+        {
+            transcript.pieces.push((transcript.text.len(), sequence));
+            transcript.text.push_str(&String::from_utf8_lossy(bytes));
         }
         transcript
     }
@@ -46,13 +53,13 @@ impl Transcript {
 pub(super) fn go_panic_message(history: &History, panic: &Note) -> Option<String> {
     history.marks().rfind(|(_, mark)| *mark == Mark::GoPanic).filter(|(last, _)| *last == panic)?;
     let later = history.notes().partition_point(|note| note.sequence <= panic.sequence);
-    let stderr = Transcript::of(&history.notes()[later..], OutputStream::Stderr).text;
+    let stderr = Transcript::of(&history.notes()[later..], &[], OutputStream::Stderr).text;
     Some(stderr.split_once("panic: ")?.1.split("\n\n").next()?.to_owned())
 }
 
-pub(super) fn first_failed_test(notes: &[Note]) -> Option<FailedTest> {
-    let stdout = Transcript::of(notes, OutputStream::Stdout);
-    let stderr = Transcript::of(notes, OutputStream::Stderr);
+pub(super) fn first_failed_test(notes: &[Note], last: &[Written]) -> Option<FailedTest> {
+    let stdout = Transcript::of(notes, last, OutputStream::Stdout);
+    let stderr = Transcript::of(notes, last, OutputStream::Stderr);
     let (_, summary) = stdout.text.rsplit_once("\nfailures:\n")?;
     let names = summary.lines().map_while(|line| line.strip_prefix("    "));
     let failed = names.map(|name| {

@@ -7,43 +7,15 @@ use backspool_replayer::{self as replayer, Direction, ProbeId};
 use backspool_trace_format::{NoteKind, Position};
 
 use super::{MOST_MOMENTS, Moment, QUESTION};
+use crate::session::lifetime::Return;
 use crate::session::search::{Audience, Found};
-use crate::session::stepping::CALL_LENGTHS;
 use crate::session::{Focus, Reason, Result, Timeline, Trigger};
 use crate::stack::Frame;
 use crate::symbols::FunctionInstance;
-use crate::target::{Address, Target, ThreadId};
+use crate::target::Target;
 use crate::values::{Format, Scope};
 
-/// Where a call returns to.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) struct Return {
-    thread: ThreadId,
-    pc: Address,
-    stack: Address,
-}
-
-impl Return {
-    pub fn site(self) -> replayer::Breakpoint {
-        replayer::Breakpoint {
-            thread: Some(self.thread),
-            lowest_stack: self.stack,
-            highest_stack: self.stack,
-            ..replayer::Breakpoint::new(ProbeId(0), self.pc)
-        }
-    }
-}
-
 impl Timeline {
-    pub(super) fn return_of(&self, frame: &Frame) -> Option<Return> {
-        let caller = frame.physical.caller(&self.target, &self.modules).ok()?;
-        Some(Return {
-            thread: caller.thread,
-            pc: caller.pc(),
-            stack: caller.registers.stack_pointer(),
-        })
-    }
-
     pub(super) fn calls(&mut self, name: &str) -> Result<Vec<Moment>> {
         self.begin_counting(Trigger::Function(name.to_owned()).into())?;
         let mut moments: Vec<Moment> = Vec::new();
@@ -53,7 +25,10 @@ impl Timeline {
         while moments.len() <= MOST_MOMENTS || !open.is_empty() {
             let anywhere = |&pc| replayer::Breakpoint::new(ProbeId(0), pc);
             let (audience, sites): (_, Vec<_>) = match moments.len() > MOST_MOMENTS {
-                true => (Audience::Quiet, open.keys().map(|it| it.site()).collect()),
+                true => (
+                    Audience::Quiet,
+                    open.keys().flat_map(|it| it.sites(Direction::Forward)).collect(),
+                ),
                 false => {
                     (Audience::Counting(QUESTION), return_addresses.iter().map(anywhere).collect())
                 }
@@ -75,8 +50,9 @@ impl Timeline {
             }
             let Some((frame, text)) = self.describe_call(stop.focus.as_ref()) else { continue };
             if let Some(function) = frame.function.clone().filter(|function| !function.is_inlined())
-                && let Some(exit) = self.return_of(&frame)
+                && let Ok(caller) = frame.physical.caller(&self.target, &self.modules)
             {
+                let exit = Return::to(&caller);
                 return_addresses.insert(exit.pc);
                 open.insert(exit, (moments.len(), function));
             }
@@ -93,8 +69,7 @@ impl Timeline {
         if !notes.any(|note| note.thread == here.thread && matches!(note.kind, NoteKind::Mark(_))) {
             return Ok(false);
         }
-        let calls: Vec<_> =
-            CALL_LENGTHS.map(|length| Return { pc: here.pc - length, ..here }.site()).collect();
+        let calls = here.sites(Direction::Backward);
         let found = self.search(Direction::Backward, &calls, Some(began), Audience::Quiet)?;
         self.seek(now)?;
         // A handler may also jump to the instruction after the call.

@@ -11,7 +11,6 @@ mod writes;
 use std::fmt;
 use std::sync::Arc;
 
-use backspool_replayer::Direction;
 use backspool_trace_format::{Position, ThreadId};
 pub use question::{Question, QuestionForm};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
@@ -66,10 +65,10 @@ impl Timeline {
     fn find_moments(&mut self, question: &Question, frame: &Arc<Frame>) -> Result<Vec<Moment>> {
         match question {
             Question::LastWrite { expression } => {
-                self.writes(&self.view().watched(expression, frame)?, Direction::Backward, None, 1)
+                self.last_write(&self.view().watched(expression, frame)?)
             }
             Question::ValueHistory { expression } => {
-                self.value_history(&self.view().watched(expression, frame)?, frame)
+                self.value_history(&self.view().watched(expression, frame)?)
             }
             Question::Origin { expression } => {
                 self.origin(self.view().watched(expression, frame)?.span)
@@ -82,9 +81,9 @@ impl Timeline {
                     &BreakpointSpec { condition, log_message, ..Trigger::at(location).into() },
                 )
             }
-            Question::Output { text } => Ok(self.output_lines(text)),
+            Question::Output { text } => self.output_lines(text),
             Question::Exceptions {} => self.exceptions(),
-            Question::Events {} => Ok(self.nearby_events()),
+            Question::Events {} => self.nearby_events(),
         }
     }
 

@@ -1,53 +1,69 @@
-//! Questions that the notes answer, with no replay.
+//! Questions about what the recording holds as it is: output and events.
 
-use backspool_trace_format::{Ending, Note, NoteKind, OutputStream};
+use std::ops::ControlFlow;
 
-use super::Moment;
-use crate::session::{Exception, Timeline};
+use backspool_trace_format::{EventKind, Note, NoteKind, OutputStream, Position, ThreadId};
+
+use super::{MOST_MOMENTS, Moment};
+use crate::session::{Exception, Result, Timeline};
 
 /// How many events are listed on each side of the present.
 const NEARBY_EVENTS: usize = 20;
 
 impl Timeline {
-    pub(super) fn nearby_events(&self) -> Vec<Moment> {
-        let notes = self.history().notes();
-        let (past, future) =
-            notes.split_at(notes.partition_point(|it| it.position < self.position()));
-        let mut moments: Vec<_> =
-            past.iter().rev().filter_map(|it| self.event(it)).take(NEARBY_EVENTS).collect();
-        moments.reverse();
-        moments.extend(future.iter().filter_map(|it| self.event(it)).take(NEARBY_EVENTS));
-        moments
-    }
-
-    fn event(&self, note: &Note) -> Option<Moment> {
-        Some(self.bare_moment(note.position, note.thread, in_words(note)?))
+    /// The events of the trace, with what the notes among them add.
+    pub(super) fn nearby_events(&mut self) -> Result<Vec<Moment>> {
+        let events = self.replay().events_around(self.position(), NEARBY_EVENTS)?;
+        let (Some(first), Some(last)) = (events.first(), events.last()) else {
+            return Ok(Vec::new());
+        };
+        self.seek(first.position)?;
+        let (mut moments, mut thread) = (Vec::new(), self.running_thread());
+        for note in self.history().between(first.position, last.position) {
+            moments.extend(
+                in_words(note).map(|text| self.bare_moment(note.position, note.thread, text)),
+            );
+        }
+        for event in &events {
+            moments.push(self.bare_moment(event.position, thread, event.to_string()));
+            if let EventKind::Switch { to, .. } = event.kind {
+                thread = to;
+            }
+        }
+        moments.sort_by_key(|moment| moment.position.position);
+        Ok(moments)
     }
 
     /// A line's moment is that of the write that holds its first byte.
-    pub(super) fn output_lines(&self, wanted: &str) -> Vec<Moment> {
-        let mut lines: Vec<(&Note, Vec<u8>)> = Vec::new();
-        let mut unfinished = [None; 2];
-        for note in self.history().notes() {
-            let NoteKind::Output { stream, text, .. } = &note.kind else { continue };
-            let unfinished = &mut unfinished[usize::from(*stream == OutputStream::Stderr)];
-            for piece in text.split_inclusive(|&byte| byte == b'\n') {
-                let index = *unfinished.get_or_insert_with(|| {
-                    lines.push((note, Vec::new()));
-                    lines.len() - 1
-                });
-                lines[index].1.extend(piece);
-                unfinished.take_if(|_| piece.ends_with(b"\n"));
+    pub(super) fn output_lines(&mut self, wanted: &str) -> Result<Vec<Moment>> {
+        let (mut found, mut unfinished) = (Vec::new(), [None, None]);
+        let mut finish = |(position, thread, line): (Position, ThreadId, Vec<u8>)| {
+            let line = String::from_utf8_lossy(&line);
+            found.extend(
+                line.contains(wanted).then(|| (position, thread, line.trim_end().to_owned())),
+            );
+            if found.len() > MOST_MOMENTS {
+                ControlFlow::Break(())
+            } else {
+                ControlFlow::Continue(())
             }
-        }
-        let lines = lines.iter().map(|(note, line)| {
-            self.bare_moment(
-                note.position,
-                note.thread,
-                String::from_utf8_lossy(line).trim_end().into(),
-            )
-        });
-        lines.filter(|moment| moment.text.contains(wanted)).collect()
+        };
+        self.visit_output(self.target.history.clone().notes(), |note, written| {
+            let line = &mut unfinished[usize::from(written.stream == OutputStream::Stderr)];
+            for piece in written.bytes.split_inclusive(|&byte| byte == b'\n') {
+                line.get_or_insert_with(|| (note.position, note.thread, Vec::new()))
+                    .2
+                    .extend(piece);
+                line.take_if(|_| piece.ends_with(b"\n")).into_iter().try_for_each(&mut finish)?;
+            }
+            ControlFlow::Continue(())
+        })?;
+        let _ = unfinished.into_iter().flatten().try_for_each(finish);
+        found.sort_by_key(|(position, ..)| *position);
+        Ok(found
+            .into_iter()
+            .map(|(position, thread, line)| self.bare_moment(position, thread, line))
+            .collect())
     }
 }
 
@@ -60,13 +76,13 @@ fn in_words(note: &Note) -> Option<String> {
         NoteKind::ThreadEnded => "ends".to_owned(),
         NoteKind::Spawned(image) => format!("starts process {image}"),
         NoteKind::Reaped { pid, .. } => format!("has waited for pid {pid}"),
-        NoteKind::Output { text: bytes, .. } => {
+        NoteKind::Output { text: bytes, .. } if !bytes.is_empty() => {
             format!("prints {:.80?}", text(&bytes[..bytes.len().min(80)]))
         }
         NoteKind::FileOpened { path, .. } => format!("opens {}", text(path)),
         NoteKind::Wait(address) => format!("waits on the futex at {address}"),
         NoteKind::Wake(thread) => format!("wakes thread {thread}"),
-        NoteKind::Ended(Ending::Exited(status)) => format!("exits with {status}"),
+        NoteKind::SignalHandled(_) => return None,
         _ => Exception::of(note)?.to_string(),
     };
     Some(words)

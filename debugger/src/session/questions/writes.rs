@@ -1,19 +1,14 @@
 //! Who wrote to memory, and what.
 
-use std::sync::Arc;
-
 use backspool_replayer::{self as replayer, Direction, ProbeId, Probes, WatchKind, Watchpoint};
 use backspool_trace_format::Position;
 
 use super::{MOST_MOMENTS, Moment};
-use crate::session::search::Audience;
+
 use crate::session::{Result, Timeline, Watched};
-use crate::stack::Frame;
+
 use crate::symbols::SourcePlace;
 use crate::target::Span;
-
-/// A leaf function may keep its variables this far below the stack pointer.
-const RED_ZONE: u64 = 128;
 
 pub(super) fn writes_to(span: Span) -> Probes {
     Probes {
@@ -23,7 +18,7 @@ pub(super) fn writes_to(span: Span) -> Probes {
 }
 
 impl Timeline {
-    pub(super) fn writes(
+    fn writes(
         &mut self,
         watched: &Watched,
         direction: Direction,
@@ -52,24 +47,20 @@ impl Timeline {
         Ok(moments)
     }
 
-    pub(super) fn value_history(
-        &mut self,
-        watched: &Watched,
-        frame: &Arc<Frame>,
-    ) -> Result<Vec<Moment>> {
-        let stack = frame.registers().stack_pointer() - RED_ZONE;
-        let is_local = frame.cfa().is_some_and(|cfa| (stack..cfa).contains(&watched.span.start));
+    pub(super) fn last_write(&mut self, watched: &Watched) -> Result<Vec<Moment>> {
+        let lifetime = self.lifetime_at(watched.span.start);
+        let write = self.writes(watched, Direction::Backward, None, 1)?;
+        let is_alive = lifetime.map(|mut lifetime| self.is_alive(&mut lifetime)).transpose()?;
+        Ok(if is_alive == Some(false) { Vec::new() } else { write })
+    }
 
-        let (mut start, mut end) = (self.replay().start(), None);
-        if let Some(exit) = self.return_of(frame).filter(|_| is_local) {
-            let origin = self.position();
-            self.search(Direction::Forward, &[exit.site()], None, Audience::Quiet)?;
-            end = Some(self.position());
-            self.seek(origin)?;
-            self.restart_frame(frame)?;
-            start = self.position();
+    pub(super) fn value_history(&mut self, watched: &Watched) -> Result<Vec<Moment>> {
+        let (mut start, mut end) = (None, None);
+        if let Some(lifetime) = self.lifetime_at(watched.span.start) {
+            end = self.end_of(&lifetime, Direction::Forward, None)?;
+            start = self.end_of(&lifetime, Direction::Backward, None)?;
         }
-        self.seek(start)?;
+        self.seek(start.unwrap_or(self.replay().start()))?;
         self.writes(watched, Direction::Forward, end, MOST_MOMENTS + 1)
     }
 }

@@ -4,16 +4,12 @@ use std::sync::Arc;
 
 use backspool_replayer::Direction::{self, Backward, Forward};
 
-use super::sites::{Call, Line, Meaning, Sites, Statement};
+use super::sites::{Call, Line, Meaning, Sites, Statement, is_users};
 use super::{Halt, Stepped, Stride, arrived, settle};
 use crate::session::search::Audience;
 use crate::session::{Focus, Reason, Result, Stop, ThreadStack, Timeline};
-use crate::symbols::FunctionInstance;
-use crate::target::{Address, ThreadId};
 
-fn is_users(function: &FunctionInstance) -> bool {
-    function.declaration().is_some_and(|place| !place.file.is_toolchain())
-}
+use crate::target::{Address, ThreadId};
 
 impl Timeline {
     pub(super) fn step_line(

@@ -24,6 +24,7 @@ pub(super) use goroutine::Goroutine;
 pub(super) use sites::Plans;
 use sites::{Call, Meaning, Sites};
 
+use super::hooks::Hook;
 use super::search::{Audience, Found};
 use super::{Error, Focus, Reason, Result, Stop, ThreadStack, Timeline, View};
 use crate::stack::{Frame, PhysicalFrame};
@@ -245,7 +246,9 @@ impl Timeline {
     fn hunt_through_unwinding(&mut self, sites: &mut Sites, floor: Address) -> Stepped<Meaning> {
         let audience = Audience::Thread(sites.thread);
         let count = sites.all.len();
-        sites.add_unwinders(self.view());
+        for entry in self.hook(Hook::Unwinder) {
+            sites.add(entry, Meaning::Unwinding);
+        }
         let meaning = self.hunt(Direction::Forward, sites, audience);
         sites.all.truncate(count);
         if !matches!(meaning, Ok(Meaning::Unwinding)) {

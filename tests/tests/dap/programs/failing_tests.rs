@@ -56,3 +56,17 @@ fn names_that_begin_alike_2() {
 fn names_that_begin_alike_3() {
     panic!("expected");
 }
+
+#[test]
+fn noisy_and_failing() {
+    for line in 0..30_000 {
+        println!("line {line} {:200}", "");
+    }
+    panic!("after all that"); // @noisy
+}
+
+#[test]
+#[should_panic]
+fn noisy_then_expected() {
+    panic!("expected");
+}
