@@ -1,4 +1,4 @@
-// What the guests share. docs/testing.md says how they are built and run.
+// What the guests share. docs/compatibility.md says how they are built and run.
 #pragma once
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE

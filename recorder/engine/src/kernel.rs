@@ -75,7 +75,7 @@ pub fn past_size_limit(call: impl FnOnce() -> Result) -> Result {
     with_limit_lifted(RLIMIT_FSIZE, call)
 }
 
-fn with_limit_lifted(resource: u32, call: impl FnOnce() -> Result) -> Result {
+pub fn with_limit_lifted(resource: u32, call: impl FnOnce() -> Result) -> Result {
     let [soft, hard] = limits(resource);
     if soft == hard {
         return call();
@@ -255,4 +255,16 @@ pub fn futex(word: &AtomicU32, operation: u32, value: u32, timeout: Option<&[i64
         [sys::input(word), operation.into(), value.into(), timeout.map_or(0, sys::input)];
     // SAFETY: waiting and waking only read the word and the timeout.
     unsafe { sys::call(Sysno::futex, arguments) }
+}
+
+/// The name and the whole record of each entry that `getdents64` gave.
+pub fn folder_entries(mut listing: &[u8]) -> impl Iterator<Item = (&CStr, &[u8])> {
+    /// The offsets of `d_reclen` and `d_name` in a `linux_dirent64`.
+    const LENGTH: usize = 16;
+    const NAME: usize = 19;
+    core::iter::from_fn(move || {
+        let length = u16::from_le_bytes(*listing.get(LENGTH..)?.first_chunk()?);
+        let entry = listing.split_off(..usize::from(length))?;
+        Some((CStr::from_bytes_until_nul(entry.get(NAME..)?).ok()?, entry))
+    })
 }

@@ -104,7 +104,8 @@ pub struct LogHeader {
 /// The words of [`LogHeader::last_wait`]. A kill can fall between their stores, so the last has a
 /// digest of all three in its upper half.
 pub fn wait_words(ticks: u64, pc: u64, thread: u32) -> [u64; 3] {
-    let digest = (!ticks ^ pc.rotate_left(24) ^ u64::from(thread) << 48).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let digest =
+        (!ticks ^ pc.rotate_left(24) ^ u64::from(thread) << 48).wrapping_mul(0x9e37_79b9_7f4a_7c15);
     [ticks, pc, digest & !0xffff_ffff | u64::from(thread)]
 }
 

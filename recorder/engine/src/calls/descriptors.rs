@@ -3,11 +3,9 @@
 use alloc::format;
 use alloc::vec;
 use alloc::vec::Vec;
-use core::ffi::CStr;
-
 use backspool_runtime::sys::{Errno, Result, Sysno};
 use backspool_trace_format::Address;
-use linux_raw_sys::general::{CLONE_FILES, F_DUPFD, F_DUPFD_CLOEXEC};
+use linux_raw_sys::general::{CLONE_FILES, F_DUPFD, F_DUPFD_CLOEXEC, RLIMIT_NOFILE};
 
 use crate::image::{Image, Running};
 use crate::kernel;
@@ -16,27 +14,30 @@ use crate::trace::Channel;
 
 const CLOSE_RANGE_UNSHARE: u64 = 2;
 const CLOSE_RANGE_CLOEXEC: u64 = 4;
-/// The offsets of `d_reclen` and `d_name` in a `linux_dirent64`.
-const ENTRY_LENGTH: usize = 16;
-const ENTRY_NAME: usize = 19;
 
 impl Running {
-    /// A call whose first argument is a descriptor.
+    /// A call that may close or copy its first argument.
     pub(super) fn call_on_descriptor(&mut self, name: Sysno, arguments: &[u64; 6]) -> Result {
         let (descriptor, second) = (arguments[0] as i32, arguments[1] as i32);
-        if self.thread().descriptors().is_reserved(descriptor) {
-            return Err(Errno::EBADF);
-        }
         if matches!(name, Sysno::dup2 | Sysno::dup3) {
             self.thread().descriptors().vacate(second)?;
             let socket = self.thread().descriptors().reserved.socket;
             self.journal.set_channel(Channel(socket));
         }
-        let result = self.perform(name as u32, arguments);
+        let mut result = self.perform(name as u32, arguments);
         let copies = match name {
             Sysno::fcntl => matches!(second as u32, F_DUPFD | F_DUPFD_CLOEXEC),
             _ => matches!(name, Sysno::dup | Sysno::dup2 | Sysno::dup3),
         };
+        let wanted = if name == Sysno::fcntl { arguments[2] as i32 } else { second };
+        if copies
+            && name != Sysno::dup
+            && matches!(result, Err(Errno::EBADF | Errno::EINVAL))
+            && self.thread().limits.borrow().is_kept_back(wanted)
+        {
+            result =
+                kernel::with_limit_lifted(RLIMIT_NOFILE, || self.perform(name as u32, arguments));
+        }
         match result {
             Err(RESTART) => {}
             // It is closed even if the call fails.
@@ -69,7 +70,36 @@ impl Running {
     }
 }
 
+/// The arguments of a call that are descriptors.
+fn descriptor_arguments(name: Sysno) -> &'static [usize] {
+    use Sysno::*;
+    match name {
+        read | write | pread64 | pwrite64 | readv | writev | preadv | pwritev | preadv2
+        | pwritev2 | close | dup | dup2 | dup3 | fcntl | ioctl | lseek | flock | fsync
+        | fdatasync | syncfs | fstat | newfstatat | statx | fstatfs | ftruncate | fallocate
+        | fadvise64 | readahead | fchdir | fchmod | fchown | fchownat | utimensat | faccessat2
+        | readlinkat | execveat | fgetxattr | fsetxattr | flistxattr | fremovexattr | getdents
+        | getdents64 | vmsplice | sendto | sendmsg | sendmmsg | recvfrom | recvmsg | recvmmsg
+        | shutdown | bind | listen | connect | accept | accept4 | getsockname | getpeername
+        | getsockopt | setsockopt => &[0],
+        sendfile | tee => &[0, 1],
+        splice | copy_file_range | epoll_ctl => &[0, 2],
+        mmap => &[4],
+        _ => &[],
+    }
+}
+
 impl Image {
+    /// Turns any of the engine's descriptors among the arguments into one that is not open.
+    #[inline]
+    pub(super) fn hide_reserved(&self, name: Sysno, mut arguments: [u64; 6]) -> [u64; 6] {
+        for &index in descriptor_arguments(name) {
+            if self.thread().descriptors().is_reserved(arguments[index] as i32) {
+                arguments[index] = i32::MAX as u64;
+            }
+        }
+        arguments
+    }
     pub(super) fn close_range(&mut self, first: u32, last: u32, flags: u64) -> Result {
         if first > last {
             return Err(Errno::EINVAL);
@@ -107,12 +137,7 @@ impl Image {
             self.thread().descriptors().reserved.all().map(|descriptor| format!("{descriptor}"));
         let (mut entries, mut shown) = (vec![0; length as usize], Vec::new());
         self.read(address, &mut entries)?;
-        let mut rest = &entries[..];
-        while let Some(&size) = rest.get(ENTRY_LENGTH..).and_then(<[u8]>::first_chunk) {
-            let entry;
-            (entry, rest) =
-                rest.split_at(usize::from(u16::from_le_bytes(size)).clamp(ENTRY_NAME, rest.len()));
-            let name = CStr::from_bytes_until_nul(&entry[ENTRY_NAME..]).unwrap_or_default();
+        for (name, entry) in kernel::folder_entries(&entries) {
             if !hidden.iter().any(|hidden| hidden.as_bytes() == name.to_bytes()) {
                 shown.extend_from_slice(entry);
             }

@@ -1,8 +1,8 @@
 //! Resource limits that would bind the engine along with the guest.
 //!
 //! The real hard limits on descriptors and file size never fall, so the engine can lift the soft
-//! ones for a moment. The limits on memory never reach the kernel: the engine counts the guest's
-//! own mappings against them.
+//! ones for a moment, and a few descriptors are kept back for that. The limits on memory never
+//! reach the kernel: the engine counts the guest's own mappings against them.
 
 use backspool_runtime::sys::{Errno, Result, Sysno};
 use backspool_trace_format::{Address, Backing, Mapping, Protection, Span};
@@ -12,6 +12,9 @@ use rkyv::{Archive, Deserialize, Serialize};
 use crate::image::{Image, Running};
 use crate::kernel;
 
+/// How far the real soft limit on descriptors stays under the real hard one.
+const SPARE_DESCRIPTORS: u64 = 16;
+const DESCRIPTORS: usize = 2;
 const KEPT: [u32; 4] = [RLIMIT_AS, RLIMIT_DATA, RLIMIT_NOFILE, RLIMIT_FSIZE];
 
 /// The soft and hard limits that a process has set, in the order of [`KEPT`].
@@ -22,11 +25,35 @@ fn is_on_memory(resource: u32) -> bool {
     matches!(resource, RLIMIT_AS | RLIMIT_DATA)
 }
 
+/// The soft limit that the kernel is given, when the guest asks for `soft`.
+fn real_soft_limit(resource: u32, soft: u64, [real_soft, real_hard]: [u64; 2]) -> u64 {
+    match resource {
+        RLIMIT_NOFILE if real_hard > 4 * SPARE_DESCRIPTORS => {
+            soft.min(real_hard - SPARE_DESCRIPTORS)
+        }
+        _ if is_on_memory(resource) => soft.max(real_soft),
+        _ => soft,
+    }
+}
+
 impl Limits {
+    /// Takes over the limits that the command was started with.
+    pub fn of_command() -> Self {
+        let mut limits = Self::default();
+        let _ = limits.set(DESCRIPTORS, limits.get(DESCRIPTORS));
+        limits
+    }
+
+    /// Whether the guest may have this descriptor, though the real soft limit forbids it.
+    pub fn is_kept_back(&self, descriptor: i32) -> bool {
+        let (real, shown) = (kernel::limit(RLIMIT_NOFILE), self.get(DESCRIPTORS)[0]);
+        (real..shown).contains(&(descriptor as u64))
+    }
     fn get(&self, index: usize) -> [u64; 2] {
         let real = kernel::limits(KEPT[index]);
         match self.0[index] {
-            Some(limits) if is_on_memory(KEPT[index]) => limits,
+            Some(limits) if real_soft_limit(KEPT[index], limits[0], real) == real[0] => limits,
+            // Another process has changed it.
             Some([_, hard]) => [real[0], hard],
             None => real,
         }
@@ -40,8 +67,9 @@ impl Limits {
         if hard > self.get(index)[1] && hard <= real_hard && !kernel::may_raise_limits() {
             return Err(Errno::EPERM);
         }
-        let real_soft = if is_on_memory(resource) { soft.max(real_soft) } else { soft };
-        kernel::set_limits(resource, [real_soft, hard.max(real_hard)])?;
+        let real_hard = hard.max(real_hard);
+        let real_soft = real_soft_limit(resource, soft, [real_soft, real_hard]);
+        kernel::set_limits(resource, [real_soft, real_hard])?;
         self.0[index] = Some([soft, hard]);
         Ok(())
     }

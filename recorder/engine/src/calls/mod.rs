@@ -67,6 +67,7 @@ impl Running {
         let Some(name) = Sysno::new(number as usize) else {
             return self.perform(number, arguments);
         };
+        let arguments = &self.hide_reserved(name, *arguments);
         match name {
             clock_gettime => {
                 let now = self.clock.read(arguments[0] as u32)?;
@@ -78,9 +79,7 @@ impl Running {
                     .map(|()| 0)
             }
             futex => self.futex(arguments),
-            close | dup | dup2 | dup3 | fcntl | ioctl | fstat => {
-                self.call_on_descriptor(name, arguments)
-            }
+            close | dup | dup2 | dup3 | fcntl => self.call_on_descriptor(name, arguments),
             getdents64 => self.list_folder(arguments),
             open | openat | openat2 | creat => self.open_file(name, arguments),
             stat | newfstatat | statx | readlink | readlinkat | truncate => {
@@ -127,7 +126,7 @@ impl Running {
         result
     }
 
-    fn refuse(&mut self, errno: Errno, feature: &str) -> Result {
+    pub fn refuse(&mut self, errno: Errno, feature: &str) -> Result {
         self.warn(format!(
             "{feature} cannot be recorded: the program gets {}",
             errno.name().unwrap_or("an error")
@@ -142,6 +141,8 @@ impl Running {
             mmap => self.mmap(arguments),
             munmap => self.munmap(first, second),
             mprotect => self.mprotect(first, second, third),
+            pkey_mprotect if arguments[3] as i32 == -1 => self.mprotect(first, second, third),
+            pkey_mprotect => Err(Errno::EINVAL),
             mremap => self.mremap(arguments),
             madvise => self.madvise(first, second, third as u32),
             brk => Ok(self.brk(Address(first))),
@@ -178,8 +179,7 @@ impl Running {
             seccomp => self.seccomp(first as u32, second as u32, Address(third)),
             ptrace => self.ptrace(arguments),
             close_range => self.close_range(first as u32, second as u32, third),
-            // The second generation of futex calls, which all callers still do without.
-            _ => Err(Errno::ENOSYS),
+            _ => self.refuse(Errno::ENOSYS, "the second generation of futex calls"),
         }
     }
 }

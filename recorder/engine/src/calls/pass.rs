@@ -51,10 +51,6 @@ impl Running {
 
     pub(super) fn pass(&mut self, number: u32, arguments: &[u64; 6], call: &mut Call) -> Result {
         let descriptors = self.thread().descriptors();
-        if matches!(call.plan.blocking, Blocking::OnDescriptor(descriptor) if descriptors.is_reserved(descriptor))
-        {
-            return Err(Errno::EBADF);
-        }
         let stream = call.plan.sends_to.and_then(|descriptor| descriptors.output(descriptor));
         drop(descriptors);
         let gives_way = self.must_give_way(call.plan.blocking);

@@ -61,7 +61,7 @@ pub fn receive() -> Option<(Handoff, Inheritance)> {
     let mut inherited = AlignedVec::<16>::new();
     inherited.extend_from_slice(&handoff.inherited);
     let inheritance = if inherited.is_empty() {
-        Inheritance::default()
+        Inheritance { limits: Limits::of_command(), ..Inheritance::default() }
     } else {
         frame::decode(&inherited).ok()?
     };

@@ -1,5 +1,6 @@
 //! The start of an image: from the host's first instruction to the guest's.
 
+mod foreign;
 mod handoff;
 mod loader;
 pub mod program;

@@ -14,6 +14,7 @@ use linux_raw_sys::general::{
 };
 use linux_raw_sys::prctl::PR_GET_NO_NEW_PRIVS;
 
+use super::foreign;
 use crate::kernel::{self, File, Plain};
 
 /// How much of a script's first line the kernel reads.
@@ -198,7 +199,12 @@ impl Program {
                 {
                     return Ok(Verdict::Unrecordable("a 32-bit program"));
                 }
-                let elf = Elf::parse(file, &start)?;
+                let elf = match Elf::parse(file, &start) {
+                    Err(Errno::ENOEXEC) if foreign::is_registered(path, &start) => {
+                        return Ok(Verdict::Unrecordable("a program that needs binfmt_misc"));
+                    }
+                    elf => elf?,
+                };
                 let interpreter = elf.interpreter()?;
                 if elf.is_privileged() {
                     return Ok(Verdict::Unrecordable("a set-uid or privileged program"));

@@ -8,7 +8,7 @@ use crate::plan::{Treatment, Written};
 pub fn describe(name: Sysno, call: &mut Call) -> Option<Treatment> {
     match name {
         mmap | munmap | mprotect | mremap | madvise | brk | msync | mincore | mlock | mlock2
-        | munlock | mlockall | shmat | shmdt => return Some(Treatment::Engine),
+        | munlock | mlockall | shmat | shmdt | pkey_mprotect => return Some(Treatment::Engine),
         get_mempolicy => {
             call.writes::<i32>(0);
             let nodes = call.arguments[2].saturating_sub(1);

@@ -1,6 +1,6 @@
 //! Calls that never reach the kernel. `docs/compatibility.md` gives the reason for each.
 
-use linux_raw_sys::errno::{EINTR, ENOSYS};
+use linux_raw_sys::errno::{EINTR, EINVAL, ENOSPC, ENOSYS};
 use syscalls::Sysno::{self, *};
 
 use super::call::Call;
@@ -16,7 +16,6 @@ pub fn describe(name: Sysno, _: &mut Call) -> Option<Treatment> {
         userfaultfd => "userfaultfd",
         perf_event_open => "perf events",
         bpf => "bpf",
-        pkey_alloc | pkey_free | pkey_mprotect => "memory protection keys",
         modify_ldt => "modify_ldt",
         iopl | ioperm => "port I/O",
         process_vm_writev => "process_vm_writev",
@@ -29,6 +28,9 @@ pub fn describe(name: Sysno, _: &mut Call) -> Option<Treatment> {
 
         // C libraries register it in every thread, and do as well without.
         rseq => return Some(Treatment::Decline(ENOSYS)),
+        // As on any CPU without protection keys, which the virtual one is.
+        pkey_alloc => return Some(Treatment::Decline(ENOSPC)),
+        pkey_free => return Some(Treatment::Decline(EINVAL)),
         // Its answer when there is nothing to restart. What the kernel has saved is the engine's.
         restart_syscall => return Some(Treatment::Decline(EINTR)),
         // These have numbers, but no current x86-64 kernel implements them.

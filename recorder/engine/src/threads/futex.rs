@@ -235,6 +235,9 @@ impl Running {
             FUTEX_LOCK_PI | FUTEX_LOCK_PI2 => self.lock_owned(address, true, deadline),
             FUTEX_TRYLOCK_PI => self.lock_owned(address, false, None),
             FUTEX_UNLOCK_PI => self.unlock_owned(address),
+            FUTEX_WAIT_REQUEUE_PI | FUTEX_CMP_REQUEUE_PI => {
+                self.refuse(Errno::ENOSYS, "requeueing to a priority-inheriting futex")
+            }
             _ => Err(Errno::ENOSYS),
         }
     }

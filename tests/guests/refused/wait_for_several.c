@@ -1,4 +1,5 @@
-// `futex_waitv` says which word woke it.
+// `futex_waitv` says which word woke it, or is refused.
+// refused: the second generation of futex calls
 #include "../guest.h"
 #include <linux/futex.h>
 
