@@ -55,7 +55,7 @@ pub struct Arguments {
     #[arg(long, hide = true)]
     plain_translation: bool,
     /// Log a digest of all memory once in N system calls, for `verify` to compare
-    #[arg(long, hide = true, value_name = "N", default_value_t = 0)]
+    #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     memory_check: u32,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]

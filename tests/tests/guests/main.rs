@@ -13,6 +13,7 @@ use std::{env, fs};
 
 use backspool_tests::{Outcome, Scratch, run_within};
 use libtest_mimic::{Arguments, Trial};
+use nix::sys::signal::{SigHandler, Signal, signal};
 
 use guest::Guest;
 
@@ -22,6 +23,11 @@ const DEADLINE: Duration = Duration::from_secs(30);
 type Check = fn(&Scratch, &Path, &Outcome) -> Result<(), String>;
 
 fn main() -> ExitCode {
+    // A shell that starts this in the background has these ignored, and guests would inherit that.
+    for number in [Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT] {
+        // SAFETY: no handler is involved.
+        unsafe { signal(number, SigHandler::SigDfl) }.expect("the signal exists");
+    }
     // One for all, so that the system's libraries are compressed once.
     let scratch = Arc::new(Scratch::new());
     let trials = guest::all().into_iter().map(|guest| {

@@ -5,6 +5,7 @@ mod catalogue;
 mod credentials;
 mod hunt;
 mod interruptions;
+mod memory_check;
 mod portability;
 mod recipes;
 mod size;
