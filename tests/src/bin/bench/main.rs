@@ -5,6 +5,7 @@ mod hunt;
 mod measure;
 mod record;
 mod replay;
+mod scaling;
 mod table;
 mod travel;
 mod workloads;
@@ -33,6 +34,8 @@ enum Subject {
     Dap,
     /// How soon `hunt` catches the flaky programs, and whether `explain` names their faults.
     Hunt(hunt::Options),
+    /// How recording grows with threads, processes and address space.
+    Scaling(scaling::Options),
 }
 
 fn main() {
@@ -41,6 +44,7 @@ fn main() {
         Subject::Replay => replay::run(runs),
         Subject::Travel(options) => travel::run(&options),
         Subject::Record(options) => record::run(&options, runs),
+        Subject::Scaling(options) => scaling::run(&options, runs),
         Subject::Dap => dap::run(runs),
         Subject::Hunt(options) => hunt::run(&options, runs),
     }

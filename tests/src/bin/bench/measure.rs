@@ -16,6 +16,8 @@ pub struct Cost {
     pub cpu: Duration,
     /// The peak resident bytes of its largest process, detached ones aside.
     pub memory: u64,
+    /// The peak resident bytes of its largest detached process.
+    pub detached_memory: u64,
 }
 
 /// Waits for a child, or for any if `pid` is -1. Gives its status and cost, without the wall time.
@@ -46,6 +48,7 @@ pub fn cost_of(command: &mut Command, expected_code: i32) -> Cost {
     cost.wall = start.elapsed();
     while let Some((_, detached)) = reap(-1) {
         cost.cpu += detached.cpu;
+        cost.detached_memory = cost.detached_memory.max(detached.memory);
     }
     if status != expected_code << 8 {
         let mut text = Vec::new();
@@ -89,6 +92,7 @@ pub fn interleaved<V>(runs: u32, variants: &[V], mut measure: impl FnMut(&V) -> 
             wall: median(costs().map(|cost| cost.wall)),
             cpu: median(costs().map(|cost| cost.cpu)),
             memory: median(costs().map(|cost| cost.memory)),
+            detached_memory: median(costs().map(|cost| cost.detached_memory)),
         }
     });
     medians.collect()
