@@ -1,6 +1,7 @@
 //! Measures what backspool costs. Run it with `cargo run --release -p backspool-tests --bin bench`.
 
 mod dap;
+mod family;
 mod hunt;
 mod measure;
 mod record;

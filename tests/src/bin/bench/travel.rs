@@ -1,26 +1,40 @@
 //! How long an editor waits when it moves through a long recording.
 
-use std::fs;
 use std::path::PathBuf;
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use backspool_tests::dap::{Editor, Source};
 use backspool_tests::{Scratch, compile, run_within, tests_folder};
 use clap::ValueEnum;
 use serde_json::{Value, json};
 
-use crate::measure::timed;
 use crate::table::{self, mebibytes, milliseconds};
+use crate::{family, measure};
 
 const STEPS: usize = 100;
 const JUMPS: u64 = 40;
 const PATIENCE: Duration = Duration::from_secs(3600);
+
+static USES_CPU_TIME: AtomicBool = AtomicBool::new(false);
+
+fn timed(action: impl FnOnce()) -> Duration {
+    if !USES_CPU_TIME.load(Ordering::Relaxed) {
+        return measure::timed(action);
+    }
+    let before = family::cpu_time();
+    action();
+    family::cpu_time().saturating_sub(before)
+}
 
 #[derive(clap::Args)]
 pub struct Options {
     /// How long each program runs.
     #[arg(long, default_value_t = 60)]
     seconds: u32,
+    /// Give the CPU time of all the debugger's processes instead of the wait, for a busy machine.
+    #[arg(long)]
+    cpu_time: bool,
     /// The programs to measure, if not all.
     #[arg(value_enum)]
     programs: Vec<Program>,
@@ -72,9 +86,10 @@ impl Recorded {
                 Some(Source::read(&path("travel.c")))
             }
         };
-        let began = Instant::now();
-        let outcome = run_within(&mut command, PATIENCE);
-        let (duration, text) = (began.elapsed(), outcome.stdout_text());
+        let mut outcome = None;
+        let duration = timed(|| outcome = Some(run_within(&mut command, PATIENCE)));
+        let outcome = outcome.expect("it has run");
+        let text = outcome.stdout_text();
         let passes = text.lines().find_map(|line| line.strip_prefix("passes ")?.parse().ok());
         Self { trace, source, passes: passes.unwrap_or_else(|| panic!("{outcome}")), duration }
     }
@@ -147,21 +162,6 @@ fn jumps(editor: &mut Editor) -> Duration {
     (0..JUMPS).map(jump).max().unwrap_or_default()
 }
 
-/// The memory of a process and all below it, page tables too, with shared pages counted once.
-fn memory_below(pid: &str) -> u64 {
-    let read = |path: PathBuf| fs::read_to_string(path).unwrap_or_default();
-    let folder = PathBuf::from("/proc").join(pid);
-    let size = |file, name| {
-        let text = read(folder.join(file));
-        let line = text.lines().find_map(|line| line.strip_prefix(name));
-        line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok()).unwrap_or(0) << 10
-    };
-    let threads = fs::read_dir(folder.join("task")).into_iter().flatten().flatten();
-    let children: String = threads.map(|thread| read(thread.path().join("children"))).collect();
-    let own = size("smaps_rollup", "Pss:") + size("status", "VmPTE:");
-    own + children.split_whitespace().map(memory_below).sum::<u64>()
-}
-
 fn measure(recorded: &Recorded) -> Vec<(&'static str, String)> {
     let mut rows = Vec::new();
     let mut note = |action, figure: String| {
@@ -171,9 +171,10 @@ fn measure(recorded: &Recorded) -> Vec<(&'static str, String)> {
     let seconds = |time: Duration| format!("{:.1} s", time.as_secs_f64());
     note("Recording", seconds(recorded.duration));
 
-    let began = Instant::now();
-    let (mut editor, _scratch) = recorded.open("failure");
-    note("Open at the failure, nothing cached", milliseconds(began.elapsed()));
+    let mut opened = None;
+    let time = timed(|| opened = Some(recorded.open("failure")));
+    let (mut editor, _scratch) = opened.expect("it is open");
+    note("Open at the failure, nothing cached", milliseconds(time));
     note("First step back", milliseconds(step_back(&mut editor)));
     note("Later steps back, 95th percentile", milliseconds(later_steps_back(&mut editor)));
     let indexing = timed(|| {
@@ -192,7 +193,7 @@ fn measure(recorded: &Recorded) -> Vec<(&'static str, String)> {
     );
     goto(&mut editor, "failure");
     note("Last write over five sixths, indexed", milliseconds(recorded.last_write(&mut editor)));
-    note("Memory of the adapter and its workers", mebibytes(memory_below("self")));
+    note("Memory of the adapter and its workers", mebibytes(family::memory()));
     drop(editor);
 
     let time = recorded.reverse_continue(&mut recorded.open("failure").0);
@@ -217,6 +218,7 @@ fn measure(recorded: &Recorded) -> Vec<(&'static str, String)> {
 }
 
 pub fn run(options: &Options) {
+    USES_CPU_TIME.store(options.cpu_time, Ordering::Relaxed);
     let all = Program::value_variants();
     let programs = if options.programs.is_empty() { all } else { &options.programs };
     let (mut titles, mut columns) = (vec!["action".to_owned()], Vec::new());

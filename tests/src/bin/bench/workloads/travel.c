@@ -31,6 +31,7 @@ int main(int count, char **arguments) {
         }
         if (now > seconds / 6 && !rarely_written) {
             printf("passes %lu\n", rounds * STEPS);
+            fflush(stdout);
             rarely_written = 1; // @rare
         }
     }

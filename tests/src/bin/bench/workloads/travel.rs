@@ -2,7 +2,6 @@
 //! a sixth of `$SECONDS`, and fails at the end.
 
 use std::sync::{Mutex, mpsc};
-use std::time::Instant;
 
 const PAGE_WORDS: usize = 512;
 const PAGES: usize = 500 * 256;
@@ -12,6 +11,14 @@ const STEPS: u64 = 200_000;
 #[unsafe(no_mangle)]
 #[allow(non_upper_case_globals)]
 static mut rarely_written: u64 = 0;
+
+/// The CPU time so far, so that a busy machine does not shorten the recording.
+fn elapsed() -> f64 {
+    unsafe extern "C" {
+        safe fn clock() -> i64;
+    }
+    clock() as f64 / 1e6
+}
 
 fn compute(mut state: u64, steps: u64) -> u64 {
     let mut step = 0;
@@ -28,17 +35,18 @@ fn workers_agree() {
     let first_page: Vec<u64> = (0..PAGE_WORDS as u64).map(|word| word * word).collect();
     let mut heap = first_page.repeat(PAGES);
     heap.chunks_mut(PAGE_WORDS).zip(0..).for_each(|(page, number)| page[1] = number);
-    let (heap, began) = (Mutex::new((heap, 0)), Instant::now());
+    let heap = Mutex::new((heap, 0));
     let (sender, results) = mpsc::sync_channel(4);
     let mut total = 0;
     std::thread::scope(|scope| {
         for (mut state, sender) in (1..4).zip(std::iter::repeat_n(sender, 3)) {
             let heap = &heap;
             scope.spawn(move || {
-                while began.elapsed().as_secs_f64() < seconds {
+                while elapsed() < seconds {
                     state = compute(state, STEPS);
                     let (words, written) = &mut *heap.lock().unwrap();
-                    while (*written as f64) < began.elapsed().as_secs_f64() * PAGES_PER_SECOND {
+                    let due = (elapsed() * PAGES_PER_SECOND) as usize;
+                    while *written < due {
                         words[*written % PAGES * PAGE_WORDS] = state;
                         *written += 1;
                     }
@@ -48,7 +56,7 @@ fn workers_agree() {
         }
         for (state, rounds) in results.iter().zip(1..) {
             total ^= state;
-            if began.elapsed().as_secs_f64() > seconds / 6.0 && unsafe { rarely_written } == 0 {
+            if elapsed() > seconds / 6.0 && unsafe { rarely_written } == 0 {
                 println!("passes {}", rounds * STEPS);
                 unsafe { rarely_written = 1 }; // @rare
             }
