@@ -221,7 +221,7 @@ impl Shared {
             }
             let has_passed = pass.milestones.last().is_some_and(|it| *it <= runner.position());
             let least = if has_passed { Duration::ZERO } else { pass.leg_time * SLOWEST_LEG };
-            if known_end.is_none() && self.timeline.is_checkpoint_due(runner, least) {
+            if known_end.is_none() && runner.is_checkpoint_due(least) {
                 return Ok(false);
             }
         }

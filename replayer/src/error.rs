@@ -2,7 +2,7 @@
 
 use std::io;
 
-use backspool_trace_format::{FileId, ImageId, file};
+use backspool_trace_format::{FileId, ImageId, Position, file};
 
 use crate::{Divergence, Invalid, Mismatch};
 
@@ -18,6 +18,16 @@ pub enum Error {
     /// The replay did not do what the trace says that the program did.
     #[error(transparent)]
     Diverged(Box<Divergence>),
+    /// A snapshot is not what a replay from the start comes to.
+    #[error("the snapshot of process {image} at {position} differs from the replay in {part}")]
+    WrongSnapshot {
+        /// Whose it is.
+        image: ImageId,
+        /// Its moment.
+        position: Position,
+        /// What differs.
+        part: String,
+    },
     /// The program mapped a file that is not in the trace.
     #[error("the trace lacks a file that the program mapped ({0})")]
     MissingFile(FileId),
@@ -88,7 +98,10 @@ impl Error {
     pub fn is_unfaithful(&self) -> bool {
         match self {
             Self::Trace(error) => error.is_damage(),
-            Self::Diverged(_) | Self::MissingFile(_) | Self::MissingStart(_) => true,
+            Self::Diverged(_)
+            | Self::WrongSnapshot { .. }
+            | Self::MissingFile(_)
+            | Self::MissingStart(_) => true,
             Self::Worker(fault) => !matches!(fault, WorkerFault::TooLarge(_)),
             Self::Sandbox(_) | Self::Output(_) | Self::Io(_) => false,
         }

@@ -16,6 +16,7 @@ mod origin;
 mod output;
 mod replay;
 mod search;
+mod snapshots;
 mod timeline;
 mod tree;
 mod view;

@@ -21,7 +21,7 @@ const ALONE: Duration = Duration::from_millis(20);
 /// Intervals grow with the distance searched, so as to fork less, up to so many ticks.
 const WORTH_A_FORK: u64 = 1 << 22;
 /// Probes can slow a run a lot, so until then an interval is no longer than so many ticks...
-const LONGEST_FIRST_INTERVAL: u64 = 1 << 15;
+const LONGEST_FIRST_INTERVAL: u64 = 1 << 11;
 /// ...or than this many times the distance searched.
 const GREATEST_GROWTH: u64 = 8;
 /// With so many hits in a slice, it is quicker to run on without probes and search back from there.

@@ -16,7 +16,7 @@ use backspool_trace_format::{ImageId, NoteKind, Sequence};
 use crate::origin::{beginning, forking_parent};
 use crate::output::size_in_memory;
 use crate::worker::{Report, Worker};
-use crate::{Error, Output, Result, Settings, lock};
+use crate::{Error, Output, Result, Settings, lock, snapshots};
 
 const MAX_WAITING_OUTPUT: usize = 8 << 20;
 const MAX_WORKERS: usize = 64;
@@ -42,11 +42,13 @@ struct Task {
     is_running: bool,
     /// Whether its events are over, and it is on its way to its last note.
     is_finishing: bool,
+    /// How many of its snapshots it has passed.
+    snapshots_passed: usize,
 }
 
 impl Task {
     fn new(rank: Rank, worker: Option<Worker>) -> Self {
-        Self { rank, worker, is_running: false, is_finishing: false }
+        Self { rank, worker, is_running: false, is_finishing: false, snapshots_passed: 0 }
     }
 }
 
@@ -81,6 +83,8 @@ struct Tree<'a> {
 }
 
 /// Replays and checks every image, and gives `sink` the output up to the first failure.
+///
+/// With no sink it checks the snapshots too.
 pub fn replay_tree(trace: Arc<Trace>, sink: Option<OutputSink<'_>>) -> Result<()> {
     let send_output = sink.is_some();
     let mut schedule = Schedule { sink, ..Schedule::default() };
@@ -167,8 +171,11 @@ impl Tree<'_> {
                 }
             }
         };
+        let snapshot = image.snapshots.get(task.snapshots_passed).filter(|_| !self.send_output);
         if !task.is_running {
-            let limit = task.is_finishing.then_some(image.last_position);
+            let limit = snapshot
+                .map(|it| it.place.position)
+                .or(task.is_finishing.then_some(image.last_position));
             let run =
                 Run { goal: Goal::Fork, limit, hit_at_start: false, send_output: self.send_output };
             worker.send(&Command::Run(run))?;
@@ -190,6 +197,10 @@ impl Tree<'_> {
                         copy.load(&Command::EnterChild, None)?;
                         turn.child = Some(Task::new((birth.child_floor, child), Some(copy)));
                     }
+                }
+                Halt::Limit if snapshot.is_some() => {
+                    snapshots::check(worker, image, task.snapshots_passed)?;
+                    task.snapshots_passed += 1;
                 }
                 Halt::Over if !task.is_finishing && image.ending.is_none() => {
                     task.is_finishing = true

@@ -14,6 +14,9 @@ const MOST: u64 = 12;
 /// Copies that no failure needs may take one part in this many of the image's life to write.
 const SHARE: u64 = 100;
 
+/// Writing a copy takes about 2% of an image's life if it has lived this long for each byte.
+const NANOSECONDS_OF_LIFE_PER_BYTE: u64 = 80;
+
 /// Oldest first.
 #[derive(Default)]
 pub struct Copies(Vec<Copy>);
@@ -72,6 +75,22 @@ impl Copies {
         });
     }
 
+    /// Orders the copies from `first` on so that each is as far as can be from those before it.
+    fn spread(&mut self, first: usize, life: u64) {
+        let latest = self.0.iter().map(|copy| copy.frozen.time).max().unwrap_or(0);
+        let mut times = vec![latest.saturating_sub(life)];
+        for index in 0..self.0.len() {
+            if index >= first {
+                let gap = |at: &usize| {
+                    times.iter().map(|time| time.abs_diff(self.0[*at].frozen.time)).min()
+                };
+                let farthest = (index..self.0.len()).max_by_key(gap).unwrap_or(index);
+                self.0.swap(index, farthest);
+            }
+            times.push(self.0[index].frozen.time);
+        }
+    }
+
     /// What to write, now that the image has lived for so many nanoseconds and is over.
     pub fn into_item(mut self, has_failed: bool, life: u64) -> Option<Item> {
         let last = self.0.len().checked_sub(1)?;
@@ -82,6 +101,12 @@ impl Copies {
         }
         self.0.reverse();
         self.0.sort_by_key(|copy| !copy.is_needed);
+        let needed = self.0.partition_point(|copy| copy.is_needed);
+        self.spread(needed, life);
+        // One in the middle lets two cores search a long run at once, however large it is.
+        if let Some(middle) = self.0.get_mut(needed).filter(|_| has_failed) {
+            middle.is_needed = middle.frozen.resident <= life / NANOSECONDS_OF_LIFE_PER_BYTE;
+        }
         Some(Item::Snapshots { copies: self.0, allowance: Duration::from_nanos(life / SHARE) })
     }
 }
@@ -123,6 +148,15 @@ mod tests {
     fn an_early_failure_keeps_its_copy_and_the_one_before() {
         let times = times(&copies_at(&[20], 8 << 30));
         assert!(times.contains(&19) && times.contains(&20) && times.len() <= 5, "{times:?}");
+    }
+
+    #[test]
+    fn after_those_of_the_failure_the_middle_one_is_written_first() {
+        let Some(Item::Snapshots { copies, .. }) = copies_at(&[200], 1).into_item(true, 200) else {
+            panic!()
+        };
+        let written = times(&Copies(copies));
+        assert!(written[..2] == [200, 199] && (75..=125).contains(&written[2]), "{written:?}");
     }
 
     #[test]

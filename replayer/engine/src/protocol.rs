@@ -30,7 +30,7 @@ pub const DIAGNOSTICS: i32 = 2;
 /// A message is the size of its rkyv record as 4 bytes, then the record. None is larger than this.
 pub const MAX_MESSAGE_SIZE: usize = 256 << 20;
 /// The most bytes of memory that one [`Command::Read`] asks for, or one [`Output`] holds.
-pub const MAX_PIECE_SIZE: u64 = 256 << 10;
+pub const MAX_PIECE_SIZE: u64 = 512 << 10;
 
 /// A worker keeps its anchor for at least so many ticks, if it keeps it at all.
 pub const ANCHOR_REACH: u64 = 1 << 19;
@@ -188,6 +188,8 @@ pub struct Progress {
     pub hits: Vec<(ProbeId, u64)>,
     /// The position that it can rewind to.
     pub anchor: Option<Position>,
+    /// The CPU time that the command took, in microseconds.
+    pub cpu_time: u32,
     /// What the worker takes of the machine's memory.
     pub footprint: Footprint,
 }

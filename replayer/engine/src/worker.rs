@@ -50,22 +50,23 @@ pub fn main() -> ! {
     }
 }
 
-fn footprint() -> Footprint {
+/// What the worker takes of the machine's memory, and its CPU time in microseconds.
+fn usage() -> (Footprint, i64) {
     // SAFETY: `rusage` is plain integers, and the kernel writes no more than one.
     let usage = unsafe {
         let mut usage: rusage = mem::zeroed();
         let _ = syscall!(Sysno::getrusage, RUSAGE_SELF, &raw mut usage);
         usage
     };
-    Footprint {
-        touched: usage.ru_minflt as u64 * PAGE_SIZE,
-        resident: (usage.ru_maxrss as u64) << 10,
-    }
+    let (touched, resident) = (usage.ru_minflt as u64 * PAGE_SIZE, (usage.ru_maxrss as u64) << 10);
+    let times = [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec * 1_000_000 + time.tv_usec);
+    (Footprint { touched, resident }, times[0] + times[1])
 }
 
 impl Worker {
     fn obey(&mut self, command: Command, descriptor: Option<Descriptor>) -> Checked<Option<Reply>> {
         let image = &mut self.image;
+        let (_, began) = usage();
         let loaded = Outcome::from(Halt::Limit);
         let Outcome { halt, found, hits } = match command {
             Command::Begin(id) => image.begin(id).map(|()| loaded)?,
@@ -95,13 +96,15 @@ impl Worker {
             Command::Batch(_) | Command::File => panic!("nothing was asked for"),
         };
         self.is_at_fork = matches!(halt, Halt::Fork(_));
+        let (footprint, now) = usage();
         Ok(Some(Reply::Progress(Progress {
             position: image.position(),
             halt,
             found,
             hits: hits.into_iter().collect(),
             anchor: image.anchor(),
-            footprint: footprint(),
+            cpu_time: u32::try_from(now - began).unwrap_or(u32::MAX),
+            footprint,
         })))
     }
 

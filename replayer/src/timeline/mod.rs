@@ -10,7 +10,7 @@ mod sources;
 
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use backspool_replay_engine::protocol::{Command, Found, Goal, Halt, Output, Progress, Run};
 use backspool_trace_format::file::Trace;
@@ -25,8 +25,9 @@ use crate::{Control, Error, Result, Settings, WorkerFault, lock, origin};
 const NEAREST_RUNG: u64 = 1 << 13;
 /// The distance of the anchor, in ticks.
 const ANCHOR_DISTANCE: u64 = NEAREST_RUNG << 4;
-/// A rung that saves less replaying than this is not worth a process.
-const LEAST_SAVING: Duration = Duration::from_micros(500);
+/// What a fork costs, with its end: this, and more for each MiB of memory.
+const FORK_TIME: Duration = Duration::from_micros(500);
+const FORK_TIME_PER_MIB: Duration = Duration::from_micros(12);
 /// The least time between the checkpoints of a long run.
 const USUAL_INTERVAL: Duration = Duration::from_millis(80);
 const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
@@ -47,6 +48,7 @@ pub fn at_ticks(ticks: u64) -> Position {
 pub struct Runner {
     /// The worker.
     pub worker: Worker,
+    /// CPU time, so that a busy machine does not make for more checkpoints.
     replayed: Duration,
     touched_before: u64,
 }
@@ -63,6 +65,22 @@ impl Runner {
 
     fn copied(&self) -> u64 {
         self.worker.footprint().touched.saturating_sub(self.touched_before)
+    }
+
+    fn fork_time(&self) -> Duration {
+        FORK_TIME + FORK_TIME_PER_MIB * (self.worker.footprint().resident >> 20) as u32
+    }
+
+    /// Whether getting here again would take longer than forking.
+    fn is_worth_keeping(&self) -> bool {
+        self.worker.anchor().is_none() && self.replayed >= self.fork_time()
+    }
+
+    /// Whether it has replayed for `least`, and for long enough to pay for a checkpoint.
+    pub fn is_checkpoint_due(&self, least: Duration) -> bool {
+        let pages = u32::try_from(self.copied() / PAGE_SIZE).unwrap_or(u32::MAX);
+        let cost = self.fork_time() + PAGE_COPY_TIME * pages;
+        self.replayed >= (cost * REPLAYING_PER_FORKING).min(LONGEST_INTERVAL).max(least)
     }
 
     fn memory(&self) -> Memory {
@@ -120,7 +138,9 @@ pub struct Timeline {
     pub ticks_replayed: AtomicU64,
     /// The workers that have been forked.
     pub forks: AtomicU64,
-    blank: Worker,
+    trace: Arc<Trace>,
+    /// A worker with no image, whose forks load one.
+    blank: Mutex<Arc<Worker>>,
     checkpoints: Mutex<Checkpoints>,
     /// Runners that have anchors, the latest at the back.
     spares: Mutex<Vec<Runner>>,
@@ -128,8 +148,6 @@ pub struct Timeline {
     loading: Vec<Mutex<()>>,
     evicting: Mutex<()>,
     index: Mutex<Index>,
-    /// How long the latest fork took, in nanoseconds.
-    fork_time: AtomicU64,
 }
 
 impl Timeline {
@@ -153,13 +171,13 @@ impl Timeline {
             end,
             ticks_replayed: AtomicU64::new(0),
             forks: AtomicU64::new(0),
-            blank,
+            trace,
+            blank: Mutex::new(Arc::new(blank)),
             checkpoints: Mutex::new(Checkpoints::new(end, settings.memory_budget)),
             spares: Mutex::default(),
             loading: (0..snapshots).map(|_| Mutex::default()).collect(),
             evicting: Mutex::default(),
             index: Mutex::default(),
-            fork_time: AtomicU64::new(0),
             settings,
         };
         if let Some(first) = first {
@@ -170,7 +188,7 @@ impl Timeline {
 
     /// The trace.
     pub fn trace(&self) -> &Arc<Trace> {
-        self.blank.trace()
+        &self.trace
     }
 
     /// The checkpoints.
@@ -193,15 +211,8 @@ impl Timeline {
     }
 
     fn fork(&self, worker: &Worker) -> Result<Worker> {
-        let began = Instant::now();
-        let copy = worker.fork()?;
-        self.fork_time.store(began.elapsed().as_nanos() as u64, Ordering::Relaxed);
         self.forks.fetch_add(1, Ordering::Relaxed);
-        Ok(copy)
-    }
-
-    fn fork_time(&self) -> Duration {
-        Duration::from_nanos(self.fork_time.load(Ordering::Relaxed))
+        worker.fork()
     }
 
     /// Leaves a checkpoint where the runner stands.
@@ -245,27 +256,12 @@ impl Timeline {
 
     /// Leaves a checkpoint if getting here again would take longer than forking.
     pub fn checkpoint_if_worthwhile(&self, runner: &mut Runner) -> Result<()> {
-        if self.is_worth_keeping(runner) { self.checkpoint(runner) } else { Ok(()) }
-    }
-
-    fn is_worth_keeping(&self, runner: &Runner) -> bool {
-        runner.worker.anchor().is_none() && runner.replayed >= LEAST_SAVING.max(self.fork_time())
-    }
-
-    /// Whether the runner has replayed for `least`, and for long enough to pay for a checkpoint.
-    pub fn is_checkpoint_due(&self, runner: &Runner, least: Duration) -> bool {
-        let pages = u32::try_from(runner.copied() / PAGE_SIZE).unwrap_or(u32::MAX);
-        let cost = self.fork_time() + PAGE_COPY_TIME * pages;
-        runner.replayed >= (cost * REPLAYING_PER_FORKING).min(LONGEST_INTERVAL).max(least)
+        if runner.is_worth_keeping() { self.checkpoint(runner) } else { Ok(()) }
     }
 
     /// Keeps a runner that is no longer needed, if it has an anchor or has come far enough.
     pub fn retire(&self, runner: Runner) {
-        if self.is_worth_keeping(&runner) {
-            self.park(runner)
-        } else {
-            self.keep_if_anchored(runner)
-        }
+        if runner.is_worth_keeping() { self.park(runner) } else { self.keep_if_anchored(runner) }
     }
 
     /// A runner at the first position at or after `target`, with a ladder up to `top`.
@@ -300,9 +296,8 @@ impl Timeline {
         control: &Control,
         output: &mut dyn FnMut(Output),
     ) -> Result<Progress> {
-        let began = Instant::now();
         let progress = runner.worker.run(run, control, output)?;
-        runner.replayed += began.elapsed();
+        runner.replayed += Duration::from_micros(progress.cpu_time.into());
         control.reach(progress.position.ticks);
         match progress.halt {
             Halt::Limit if run.limit > Some(progress.position) => Err(WorkerFault::Protocol.into()),
@@ -336,9 +331,7 @@ impl Timeline {
             self.ticks_replayed
                 .fetch_add(progress.position.ticks.0 - from.ticks.0, Ordering::Relaxed);
             let is_rung = rung.is_some_and(|rung| progress.position >= rung);
-            if self.is_checkpoint_due(runner, USUAL_INTERVAL)
-                || is_rung && self.is_worth_keeping(runner)
-            {
+            if runner.is_checkpoint_due(USUAL_INTERVAL) || is_rung && runner.is_worth_keeping() {
                 self.checkpoint(runner)?;
             }
             let is_enough =

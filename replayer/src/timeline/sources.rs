@@ -8,7 +8,8 @@ use backspool_trace_format::file::{OpenSnapshot, Snapshot};
 use backspool_trace_format::{EventKind, Position};
 
 use super::{Arrival, Journey, Runner, Timeline};
-use crate::{Control, Error, Result, WorkerFault, events, lock, origin};
+use crate::worker::Worker;
+use crate::{Control, Error, Result, WorkerFault, lock, origin, snapshots};
 
 /// One for a search, and one for the jump to what it finds.
 const MAX_SPARES: usize = 2;
@@ -45,6 +46,14 @@ impl Timeline {
         self.checkpoints().before(target).map(|worker| worker.position())
     }
 
+    fn blank(&self) -> Result<Arc<Worker>> {
+        let mut blank = lock(&self.blank);
+        if !blank.is_alive() {
+            *blank = Arc::new(Worker::launch(Arc::clone(&self.trace))?);
+        }
+        Ok(Arc::clone(&blank))
+    }
+
     fn snapshots(&self) -> &[Snapshot] {
         self.trace().image(self.image).map_or(&[], |image| &image.snapshots[..self.loading.len()])
     }
@@ -65,12 +74,11 @@ impl Timeline {
         let Some(index) = index.filter(|_| !is_near) else { return Ok(None) };
         let place = self.snapshots()[index].place;
         let image = self.trace().image(self.image)?;
-        let next = events::positioned(self.trace(), image, Some(place)).next().transpose()?;
         // Such an event is a part of the state at its position.
-        if next.is_some_and(|event| event.position == target && event.kind == EventKind::Effects) {
+        if snapshots::next_event_there(self.trace(), image, place)? == Some(EventKind::Effects) {
             return Ok(None);
         }
-        self.blank.snapshot(self.image, index).map(Some)
+        self.blank()?.snapshot(self.image, index).map(Some)
     }
 
     /// Keeps a runner as a spare, if it has an anchor.
@@ -113,7 +121,7 @@ impl Timeline {
                 continue;
             };
             let image = self.trace().image(self.image)?;
-            let mut runner = Runner::new(self.blank.fork()?);
+            let mut runner = Runner::new(self.blank()?.fork()?);
             runner.worker.load(&origin::restoration(image, index), Some(control))?;
             return self.first_of_its_line(runner, image.snapshots[index].place.position);
         }
@@ -124,7 +132,8 @@ impl Timeline {
         loop {
             let Some(parked) = self.checkpoints().before(target).cloned() else {
                 let use_snapshots = self.settings.use_snapshots;
-                let worker = origin::start(&self.blank, self.image, use_snapshots, Some(control))?;
+                let worker =
+                    origin::start(&*self.blank()?, self.image, use_snapshots, Some(control))?;
                 return self.first_of_its_line(Runner::new(worker), self.start);
             };
             match self.fork(&parked) {

@@ -2,9 +2,14 @@
 
 use std::sync::Arc;
 
-use backspool_trace_format::file::{Description, Loss, Outcome, Trace, Writer, append_frame};
+use backspool_trace_format::file::{
+    Description, Encoder, Loss, Outcome, Paginator, SnapshotContents, SnapshotPlace, Trace, Writer,
+    append_frame,
+};
 use backspool_trace_format::frame::{Stream, decode};
-use backspool_trace_format::{Event, EventKind, ImageId, Note, Position, Ticks};
+use backspool_trace_format::{
+    Address, Event, EventKind, ImageId, ImageState, Note, Position, Ticks,
+};
 
 /// Few, so that replays cross many boundaries between batches.
 const FRAMES_PER_BATCH: usize = 7;
@@ -17,6 +22,8 @@ pub struct ImageDraft {
     pub id: ImageId,
     pub events: Vec<Frame>,
     pub notes: Vec<Note>,
+    /// A snapshot that stores one page.
+    pub snapshot: Option<(SnapshotPlace, ImageState, Address, [u8; 4096])>,
     pub loss: Option<Loss>,
 }
 
@@ -70,7 +77,7 @@ impl Draft {
                     .extend(frames.iter().map(|f| (decode(f.record).unwrap(), f.payload.to_vec())));
             }
             let notes = trace.notes(image.id).map(Result::unwrap).collect();
-            ImageDraft { id: image.id, events, notes, loss: image.loss }
+            ImageDraft { id: image.id, events, notes, snapshot: None, loss: image.loss }
         });
         Self { images: images.collect(), outcome: trace.outcome(), files: Some(Arc::clone(trace)) }
     }
@@ -94,6 +101,14 @@ impl Draft {
                 append_frame(&mut notes, Stream::Notes, note, &[]).unwrap();
             }
             writer.frames(image.id, Stream::Notes, &notes).unwrap();
+            if let Some((place, state, address, page)) = &image.snapshot {
+                let (mut paginator, mut encoder) = (Paginator::default(), Encoder::new().unwrap());
+                let mut contents = SnapshotContents { state: state.clone(), pages: Vec::new() };
+                paginator.add(&mut contents.pages, *address, page);
+                writer.append(&encoder.block(&paginator.close_block().unwrap()).unwrap()).unwrap();
+                let chunk = encoder.snapshot_contents(image.id, &contents).unwrap();
+                writer.snapshot(&chunk, *place, contents.size(), false).unwrap();
+            }
             if let Some(loss) = image.loss {
                 writer.loss(image.id, loss).unwrap();
             }

@@ -30,6 +30,7 @@ fn assert_snapshots_match_replay(trace: &Arc<Trace>, image: ImageId) {
         )
         .unwrap()
     };
+    backspool_replayer::replay_tree(Arc::clone(trace), None).unwrap();
     let mut plain = open(false);
     for snapshot in &trace.image(image).unwrap().snapshots {
         let (stored, mut loaded) = (OpenSnapshot::new(trace, snapshot).unwrap(), open(true));

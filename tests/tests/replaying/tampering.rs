@@ -6,11 +6,11 @@ use backspool_replayer::{
     Behaviour, Control, Error, Failure, Invalid, Mismatch, Replay, replay_tree,
 };
 use backspool_tests::Scratch;
-use backspool_trace_format::file::Loss;
+use backspool_trace_format::file::{Loss, SnapshotPlace};
 use backspool_trace_format::*;
 
 use crate::draft::{Draft, ImageDraft};
-use crate::support::{EVENTFUL, Random, State, seek};
+use crate::support::{EVENTFUL, Random, State, read, seek};
 
 fn is_getrandom(event: &Event) -> bool {
     let entropy = Effect::Write(EVENTFUL.symbol("entropy"));
@@ -94,6 +94,37 @@ fn what_precedes_a_divergence_can_still_be_seen() {
         assert!(matches!(replay.seek(target, &Control::default()), Err(Error::Diverged(_))));
         State::of(&original).assert_shown_by(&replay);
     }
+}
+
+#[test]
+fn a_snapshot_that_differs_from_the_replay_is_named() {
+    let (mut draft, frame) = tampered(is_getrandom, |_, _| {});
+    let (positions, mut replay) = (draft.images[0].positions(), EVENTFUL.replay());
+    let position = positions[frame as usize];
+    seek(&mut replay, position);
+    let place = SnapshotPlace {
+        position,
+        next_event: frame,
+        last_event_ticks: positions[frame as usize - 1].ticks,
+    };
+    let state = ImageState {
+        running: replay.running_thread(),
+        threads: Vec::from_iter(replay.threads().clone()),
+        mappings: replay.mappings().to_vec(),
+    };
+    let span = EVENTFUL.symbol("visits").pages();
+    let page: [u8; 4096] = read(&replay, span).try_into().unwrap();
+    let mut verdict = |state: &ImageState, page| {
+        draft.images[0].snapshot = Some((place, state.clone(), span.start, page));
+        replay_tree(draft.trace(), None).map_err(|error| error.to_string())
+    };
+    assert_eq!(verdict(&state, page), Ok(()));
+    assert!(
+        verdict(&state, [1; 4096]).unwrap_err().ends_with(&format!("the page at {}", span.start))
+    );
+    let mut wrong = state.clone();
+    wrong.threads[0].1[Gpr::Rbx] ^= 1;
+    assert!(verdict(&wrong, page).unwrap_err().ends_with("its threads"));
 }
 
 #[test]

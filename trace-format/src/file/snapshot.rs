@@ -248,6 +248,19 @@ impl OpenSnapshot {
         Ok(Some(page))
     }
 
+    /// The pages that it stores, a run at a time, in the order that is quickest to read.
+    pub fn stored_pages(
+        &self,
+        trace: &Trace,
+    ) -> impl Iterator<Item = Result<(Span, Vec<u8>), Error>> {
+        self.by_block.iter().map(|run| {
+            Ok((
+                run.span(),
+                self.read(trace, Stored::Block(run.block))?[run.bytes_in_block()].to_vec(),
+            ))
+        })
+    }
+
     /// One batch of the events that build the state from nothing, or none past the last. The last
     /// event is [`Resume`](EventKind::Resume).
     pub fn events(&self, trace: &Trace, index: usize) -> Result<Option<Frames>, Error> {

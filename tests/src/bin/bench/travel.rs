@@ -98,7 +98,9 @@ impl Recorded {
     fn open(&self, stop_at: &str) -> (Editor, Scratch) {
         let scratch = Scratch::new();
         let mut editor = Editor::open(&scratch, json!({"trace": self.trace, "stopAt": stop_at}));
-        editor.variables();
+        if stop_at == "failure" {
+            editor.variables();
+        }
         (editor, scratch)
     }
 
