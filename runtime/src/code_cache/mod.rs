@@ -20,7 +20,7 @@ use backspool_translator::{
     Entry, Fault, Options, Program, Request, Routines, Spot, Translator, abi,
 };
 use linux_raw_sys::general::{
-    MAP_ANONYMOUS, MAP_NORESERVE, MAP_POPULATE, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE,
+    MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_NORESERVE, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE,
 };
 
 pub use self::bundle::{Source, Start};
@@ -30,7 +30,8 @@ pub use self::patch::{link, write_code};
 use self::sharing::Sharing;
 pub use self::unit::{Offset, Way};
 use self::unit::{Unit, Units};
-use crate::{layout, switch, sys};
+use crate::sys::{self, Sysno};
+use crate::{layout, switch};
 
 /// How many guest bytes one unit may cover.
 pub const CODE_WINDOW: usize = 1024;
@@ -85,7 +86,6 @@ impl CodeCache {
     /// There may be only one.
     pub unsafe fn new(options: Options, max_instructions: usize) -> sys::Result<Self> {
         let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-        let tables = Span::between(Address(abi::BRANCH_TABLE), layout::TABLES.end());
         // SAFETY: these zones are set aside for this.
         unsafe {
             sys::map_at(
@@ -95,8 +95,10 @@ impl CodeCache {
                 -1,
                 0,
             )?;
-            sys::map_zeros(Span::between(layout::TABLES.start, tables.start), 0)?;
-            sys::map_zeros(tables, MAP_POPULATE)?;
+            sys::map_zeros(layout::TABLES, 0)?;
+            // Where one can be had, a huge page is four times as quick to get as the small ones.
+            let Span { start, length } = layout::TABLES;
+            let _ = sys::call(Sysno::madvise, [start.0, length, MADV_HUGEPAGE.into()]);
             ptr::with_exposed_provenance_mut::<u64>(abi::LEAVE as usize)
                 .write(switch::leave_routine());
         }
