@@ -73,7 +73,7 @@ fn describe(kind: &EventKind) -> String {
     match kind {
         EventKind::Effects | EventKind::Prelude => "a change from outside".into(),
         EventKind::Fault => "a fault".into(),
-        EventKind::Syscall { number, result } => {
+        EventKind::Syscall { number, result, .. } => {
             format!("{} = {result}", syscall_name((*number).into()))
         }
         EventKind::SignalReturn => "a return from a signal handler".into(),

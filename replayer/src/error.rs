@@ -2,7 +2,7 @@
 
 use std::io;
 
-use backspool_trace_format::{FileId, ImageId, Position, file};
+use backspool_trace_format::{Features, FileId, ImageId, Position, file};
 
 use crate::{Divergence, Invalid, Mismatch};
 
@@ -34,6 +34,9 @@ pub enum Error {
     /// The trace has neither a snapshot of this image nor the fork that made it.
     #[error("the trace does not hold the start of process {0}")]
     MissingStart(ImageId),
+    /// The program ran instructions that this CPU does not have.
+    #[error("the recorded program used CPU features that this machine lacks: {0}")]
+    MissingFeatures(Features),
     /// A worker died, hung or talked nonsense, as a hostile or damaged trace can make it.
     #[error("the replay worker {0}")]
     Worker(WorkerFault),
@@ -103,7 +106,7 @@ impl Error {
             | Self::MissingFile(_)
             | Self::MissingStart(_) => true,
             Self::Worker(fault) => !matches!(fault, WorkerFault::TooLarge(_)),
-            Self::Sandbox(_) | Self::Output(_) | Self::Io(_) => false,
+            Self::MissingFeatures(_) | Self::Sandbox(_) | Self::Output(_) | Self::Io(_) => false,
         }
     }
 }

@@ -12,7 +12,7 @@ use crate::faults::Fault;
 use crate::machine::{Exit, Machine};
 
 const CARRY_FLAG: u64 = 1;
-const ARITHMETIC_FLAGS: u64 = 0x8d5;
+pub const ARITHMETIC_FLAGS: u64 = 0x8d5;
 const FORBIDDEN: Exit = Exit::Fault(Fault::PROTECTION);
 
 /// The parts of an `xsave` area that belong to the components in `mask`.
@@ -54,6 +54,7 @@ impl Machine {
             Assist::RestoreState => self.restore_state(operand, mask),
             Assist::PushFlags(size) => self.push_flags(size.into()),
             Assist::PopFlags(size) => self.pop_flags(size.into()),
+            Assist::Estimate => self.estimate(operand),
             Assist::InterruptReturn => {
                 return self.interrupt_return().err().unwrap_or(Exit::Arrived);
             }

@@ -140,6 +140,13 @@ impl Extended {
         }
         bytes
     }
+
+    /// Sets one of zmm0 to zmm15.
+    pub fn set_vector(&mut self, number: usize, bytes: &[u8; 64]) {
+        self.0[XMM][16 * number..][..16].copy_from_slice(&bytes[..16]);
+        self.0[YMM_UPPER][16 * number..][..16].copy_from_slice(&bytes[16..32]);
+        self.0[ZMM_UPPER + 32 * number..][..32].copy_from_slice(&bytes[32..]);
+    }
 }
 
 /// Access to the FS and GS bases, which are the guest's throughout.

@@ -38,6 +38,8 @@ pub enum EventKind {
     /// The `syscall` instruction at the pc retires, and ticks. A call that blocked has its event
     /// where it returned: until then its thread stands before the instruction.
     Syscall {
+        /// The low half of `rflags`. They go to `r11`, and CPUs differ in the undefined ones.
+        flags: u16,
         /// The call's number. It is a note: a replay does not look at it.
         number: u32,
         /// Goes to `rax`.
@@ -140,6 +142,8 @@ pub enum Effect {
     SetFsBase(u64),
     /// Sets the running thread's GS base.
     SetGsBase(u64),
+    /// Sets the x87 status word, then st0 and st1, after an instruction that CPUs round differently.
+    SetX87([u8; 22]),
     /// A child image starts from the state before this event.
     Fork(ImageId),
     /// These bytes of guest memory were output.

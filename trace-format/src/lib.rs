@@ -10,6 +10,8 @@ extern crate alloc;
 
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 mod event;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+mod features;
 pub mod frame;
 mod memory;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
@@ -20,6 +22,7 @@ mod registers;
 mod state;
 
 pub use event::*;
+pub use features::{Feature, Features};
 pub use memory::*;
 pub use note::*;
 pub use position::*;

@@ -26,6 +26,8 @@ pub const LEAVE: u64 = BLOCK + 0xa8;
 pub const RUNTIME_SLOTS: u64 = BLOCK + 0xb0;
 /// A page that [sieves](crate::Program::sieve) may use as they like.
 pub const SIEVE_SLOTS: u64 = BLOCK + 0x1000;
+/// A byte for each [feature](backspool_trace_format::Feature), which a recording sets when it runs.
+pub const FEATURES: u64 = BLOCK + 0xf00;
 
 /// The number of entries in each table.
 pub const TABLE_ENTRIES: usize = 1 << 16;
@@ -87,6 +89,8 @@ pub enum Reason {
     Syscall,
     /// The pc is at an instruction that the runtime performs. [`SITE`] describes it.
     Assist,
+    /// The pc is just past an x87 instruction that CPUs round differently.
+    Inexact,
     /// The pc has a breakpoint. [`SITE`] resumes after the probe.
     Breakpoint,
     /// The instruction at the pc may touch watched memory. [`SITE`] resumes after the probe.
@@ -98,13 +102,14 @@ pub enum Reason {
 }
 
 impl Reason {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Continue,
         Self::Link,
         Self::LinkCall,
         Self::Indirect,
         Self::Syscall,
         Self::Assist,
+        Self::Inexact,
         Self::Breakpoint,
         Self::Watch,
         Self::Shared,

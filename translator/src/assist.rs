@@ -45,6 +45,8 @@ pub enum Assist {
     PushFlags(u8),
     /// `popf` of this many bytes, which could make the host trap in the runtime.
     PopFlags(u8),
+    /// An [`Estimate`](crate::Estimate), in a replay on another CPU.
+    Estimate,
     /// `iretq`.
     InterruptReturn,
     /// `int3`: a trap after the instruction.
@@ -72,7 +74,7 @@ pub struct AssistCall {
 
 impl AssistCall {
     /// Every assist, for an instruction with this register and operand size.
-    fn choices(register: Gpr, size: u8) -> [Assist; 19] {
+    fn choices(register: Gpr, size: u8) -> [Assist; 20] {
         [
             Assist::Input(Input::Cpuid),
             Assist::Input(Input::ControlRegister),
@@ -87,6 +89,7 @@ impl AssistCall {
             Assist::RestoreState,
             Assist::PushFlags(size),
             Assist::PopFlags(size),
+            Assist::Estimate,
             Assist::InterruptReturn,
             Assist::Breakpoint,
             Assist::DebugTrap,
@@ -121,7 +124,7 @@ impl AssistCall {
 
 impl Emitter<'_> {
     pub fn leave_for_assist(&mut self, instruction: &Instruction, assist: Assist) {
-        if instruction.op0_kind() == OpKind::Memory {
+        if instruction.op_kinds().any(|kind| kind == OpKind::Memory) {
             self.address_into_scratch(Location::of(instruction));
             self.out.hot.store(Memory::slot(abi::OPERAND), SCRATCH);
         }

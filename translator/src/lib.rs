@@ -19,6 +19,8 @@ mod assembler;
 mod assist;
 mod budget;
 mod control;
+mod estimate;
+mod features;
 mod probes;
 mod rewrite;
 mod select;
@@ -27,4 +29,5 @@ mod unit;
 
 pub use access::{Access, Accesses, Analyser};
 pub use assist::{Assist, AssistCall, Input};
+pub use estimate::Estimate;
 pub use unit::{Entry, Fault, Options, Program, Request, Routines, Spot, Translation, Translator};

@@ -7,6 +7,7 @@ use iced_x86::{Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, 
 
 use crate::assist::Assist;
 use crate::budget::Test;
+use crate::estimate::Estimate;
 use crate::unit::{Program, Request};
 
 /// A forward jump no longer than this is followed, and costs nothing.
@@ -20,6 +21,8 @@ pub struct Selected {
     pub kind: Kind,
     /// Whether a branch of the same unit comes here.
     pub is_label: bool,
+    /// Whether one comes from above.
+    pub is_join: bool,
     /// Whether one comes from below.
     pub is_loop_head: bool,
     pub test: Test,
@@ -38,14 +41,24 @@ pub enum Kind {
     Return,
     Syscall,
     Assist(Assist),
+    /// An x87 instruction whose result a recording logs.
+    Inexact,
 }
 
 impl Kind {
-    fn of(instruction: &Instruction) -> Self {
+    fn of(instruction: &Instruction, emulates_estimates: bool) -> Self {
+        use Mnemonic::{F2xm1, Fcos, Fpatan, Fprem, Fprem1, Fptan, Fsin, Fsincos, Fyl2x, Fyl2xp1};
+        if emulates_estimates && Estimate::of(instruction).is_some() {
+            return Self::Assist(Assist::Estimate);
+        }
         if let Some(assist) = Assist::of(instruction) {
             return Self::Assist(assist);
         }
         match (instruction.flow_control(), instruction.mnemonic()) {
+            (
+                _,
+                F2xm1 | Fcos | Fpatan | Fprem | Fprem1 | Fptan | Fsin | Fsincos | Fyl2x | Fyl2xp1,
+            ) => Self::Inexact,
             (_, Mnemonic::Syscall) => Self::Syscall,
             (FlowControl::ConditionalBranch, _) => Self::Conditional,
             (FlowControl::UnconditionalBranch, _) => Self::Jump,
@@ -65,7 +78,12 @@ pub fn ticks(branch: &Instruction) -> bool {
 }
 
 /// Fills `unit` with instructions at rising addresses. It stays empty if the first is cut short.
-pub fn select(request: &Request<'_>, program: &dyn Program, unit: &mut Vec<Selected>) {
+pub fn select(
+    request: &Request<'_>,
+    program: &dyn Program,
+    emulates_estimates: bool,
+    unit: &mut Vec<Selected>,
+) {
     unit.clear();
     let start = request.pc.0;
     let mut decoder = Decoder::with_ip(64, request.code, start, DecoderOptions::NONE);
@@ -75,7 +93,7 @@ pub fn select(request: &Request<'_>, program: &dyn Program, unit: &mut Vec<Selec
         if decoder.last_error() == DecoderError::NoMoreBytes {
             break;
         }
-        let kind = Kind::of(&instruction);
+        let kind = Kind::of(&instruction, emulates_estimates);
         let displacement_offset = if instruction.is_ip_rel_memory_operand() {
             decoder.get_constant_offsets(&instruction).displacement_offset()
         } else {
@@ -86,6 +104,7 @@ pub fn select(request: &Request<'_>, program: &dyn Program, unit: &mut Vec<Selec
             displacement_offset,
             kind,
             is_label: false,
+            is_join: false,
             is_loop_head: false,
             test: Test::None,
             host: 0,
@@ -100,8 +119,8 @@ pub fn select(request: &Request<'_>, program: &dyn Program, unit: &mut Vec<Selec
             _ => break,
         }
         // Code that has a unit already is shared rather than translated again.
-        let is_join = kind != Kind::Plain && chained && program.body(Address(next)).is_some();
-        if is_join
+        let is_known = kind != Kind::Plain && chained && program.body(Address(next)).is_some();
+        if is_known
             || request.stop_before.is_some_and(|stop| next >= stop.0)
             || decoder.set_position(next.wrapping_sub(start) as usize).is_err()
         {
@@ -125,6 +144,7 @@ fn mark_labels(unit: &mut [Selected]) {
             && let Some(target) = find(unit, unit[source].instruction.near_branch_target())
         {
             unit[target].is_label = true;
+            unit[target].is_join |= target > source;
             unit[target].is_loop_head |= target <= source;
         }
     }

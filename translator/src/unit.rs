@@ -165,6 +165,8 @@ pub struct Translation<'a> {
 /// Translates units, and keeps its buffers between them.
 #[derive(Default)]
 pub struct Translator {
+    /// Whether `rcpps` and its kin are left to the runtime.
+    pub emulates_estimates: bool,
     selected: Vec<Selected>,
     state: State,
 }
@@ -181,6 +183,9 @@ pub(crate) struct State {
     pub scratch_holds: Option<Register>,
     /// The unit's last jump to [`Routines::popped_return_miss`], which later landings may share.
     pub return_miss_island: u64,
+    /// The features that every way to here has noted, and those that the unit notes at its start.
+    pub noted_features: u64,
+    pub entry_features: u64,
     pub routines: Routines,
     // iced builds its tables on first use, which a warm start never needs.
     pub encoder: Option<Encoder>,
@@ -216,7 +221,7 @@ impl Translator {
         request: &Request<'_>,
         program: &dyn Program,
     ) -> Option<Translation<'_>> {
-        select::select(request, program, &mut self.selected);
+        select::select(request, program, self.emulates_estimates, &mut self.selected);
         let last = &self.selected.last()?.instruction;
         let guest_length = last.next_ip().wrapping_sub(request.pc.0).max(1);
         let out = &mut self.state;
@@ -224,7 +229,7 @@ impl Translator {
         out.cold.restart(request.cold);
         out.spots.clear();
         out.forward_branches.clear();
-        (out.scratch_holds, out.return_miss_island) = (None, 0);
+        (out.scratch_holds, out.return_miss_island, out.noted_features) = (None, 0, 0);
         let (table_entry, body) =
             Emitter { request, program, unit: &mut self.selected, out }.emit();
         let State { hot, cold, spots, .. } = &self.state;
@@ -294,6 +299,10 @@ impl Emitter<'_> {
     }
 
     fn begin_instruction(&mut self, index: usize) {
+        let is_join = self.unit[index].is_join;
+        if !is_join {
+            self.note_features(index);
+        }
         let selected = &mut self.unit[index];
         let into_line = self.out.hot.here() % 64;
         if selected.is_loop_head && into_line >= 32 {
@@ -303,6 +312,9 @@ impl Emitter<'_> {
             self.out.scratch_holds = None;
         }
         selected.host = self.out.hot.here();
+        if is_join {
+            self.note_features(index);
+        }
         self.probes(index);
     }
 
@@ -323,6 +335,10 @@ impl Emitter<'_> {
             Kind::IndirectJump => self.indirect_jump(&instruction),
             Kind::IndirectCall => self.indirect_call(&instruction),
             Kind::Return => self.ret(&instruction),
+            Kind::Inexact => {
+                self.plain(index);
+                leave(&mut self.out.hot, Reason::Inexact, Address(instruction.next_ip()), None);
+            }
             Kind::Syscall => leave(&mut self.out.hot, Reason::Syscall, pc, None),
             Kind::Assist(assist) => self.leave_for_assist(&instruction, assist),
         }

@@ -76,6 +76,6 @@ impl Dump {
             .signal
             .as_ref()
             .map_or(Status::Exited(0), |signal| Status::Signalled(signal.number as _));
-        writer.finish(Some(Outcome { status, duration: 0 })).map(drop)
+        writer.finish(Some(Outcome { status, duration: 0, features: Default::default() })).map(drop)
     }
 }

@@ -25,6 +25,8 @@ pub struct Tree {
     pub closed: AtomicU32,
     /// The next sequence number.
     pub next_sequence: AtomicU64,
+    /// The [features](backspool_trace_format::Features) that have been seen to run.
+    pub features: AtomicU64,
     /// `CLOCK_MONOTONIC` in nanoseconds when the recording began.
     pub start_time: u64,
     /// The process that `record` became.

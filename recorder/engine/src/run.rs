@@ -1,7 +1,7 @@
 //! The loop that every guest thread runs.
 
 use backspool_runtime::Exit;
-use backspool_trace_format::EventKind;
+use backspool_trace_format::{Effect, EventKind};
 
 use crate::cpu;
 use crate::image::Running;
@@ -37,6 +37,11 @@ impl Running {
             Exit::Unsupported(fault) => {
                 self.warn("far jumps and transactional memory cannot be recorded: the program gets SIGILL");
                 self.handle(Exit::Fault(fault));
+            }
+            Exit::Inexact => {
+                let result = self.machine.x87_result();
+                self.journal.effect(Effect::SetX87(result));
+                self.commit_effects();
             }
             Exit::Shared => self.step_through_shared_memory(),
         }

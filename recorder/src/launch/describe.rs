@@ -24,6 +24,7 @@ pub fn describe(options: &Options, environment: &Environment) -> Description {
         masked_variables: environment.masked.clone(),
         passed_variables: environment.passed.clone(),
         cpu: cpu_brand(),
+        estimates: backspool_runtime::Estimates::sample(),
         kernel: uname().map(|name| name.release().to_string_lossy().into()).unwrap_or_default(),
     }
 }

@@ -102,7 +102,8 @@ impl Supervisor<'_> {
         self.flush();
         self.history.finish().for_each(|item| self.store.submit([item]));
         self.store.submit(self.files.changed().map(|path| Item::Warning(Store::changed(path))));
-        let result = self.keep(Outcome { status, duration: end.time });
+        let result =
+            self.keep(Outcome { status, duration: end.time, features: self.tree.features() });
         let path = self.output.path.display();
         match &result {
             Err(cause) => self.console.say(format_args!("the trace {path} is incomplete: {cause}")),

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use backspool_record_engine::protocol::{
     LogHeader, RING_OFFSET, RING_SIZE, Settings, ShortPath, Tree, wait_words,
 };
-use backspool_trace_format::{Address, ImageId, PAGE_SIZE, Position, ThreadId, Ticks};
+use backspool_trace_format::{Address, Features, ImageId, PAGE_SIZE, Position, ThreadId, Ticks};
 use memmap2::{MmapOptions, MmapRaw};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
@@ -52,6 +52,13 @@ impl SharedTree {
     /// Nanoseconds since the recording began.
     pub fn elapsed(&self) -> u64 {
         monotonic_time().saturating_sub(self.start_time)
+    }
+
+    /// What the processes have run. One that only tried a feature this machine lacks did not use it.
+    pub fn features(&self) -> Features {
+        // SAFETY: as for `close`.
+        let tried = unsafe { (*self.map.as_ptr().cast::<Tree>()).features.load(Ordering::Relaxed) };
+        Features(tried & Features::of_host().0)
     }
 
     /// Tells the engines to log no more.

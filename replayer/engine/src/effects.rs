@@ -115,6 +115,7 @@ impl Image {
                     self.waiting.remove(thread).ok_or(Invalid::Thread(*thread))?;
                 }
                 &Effect::SetFsBase(base) => self.machine.set_fs_base(base),
+                Effect::SetX87(result) => self.machine.set_x87_result(result),
                 &Effect::SetGsBase(base) => self.machine.set_gs_base(base),
                 Effect::Fork(_) => {}
                 Effect::Output(output) => self.output(output)?,

@@ -60,6 +60,8 @@ pub enum Command {
     Anchor,
     /// Goes back to [`Progress::anchor`]. Answered with [`Reply::Progress`].
     Rewind,
+    /// Gives the recording CPU's table of estimates, which is not this one's. Not answered.
+    SetEstimates(Vec<u16>),
     /// Replaces the probes. Not answered.
     SetProbes(Probes),
     /// Runs for one slice of time at most. Answered with [`Reply::Progress`].

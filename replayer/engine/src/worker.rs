@@ -86,6 +86,10 @@ impl Worker {
                 image.prober.replace(probes);
                 return Ok(None);
             }
+            Command::SetEstimates(sample) => {
+                image.machine.emulate_estimates(&sample);
+                return Ok(None);
+            }
             Command::Describe => return Ok(Some(Reply::State(image.state()))),
             Command::Survey => {
                 return Ok(Some(Reply::Survey(image.surveyor.take(&mut image.machine))));

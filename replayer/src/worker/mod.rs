@@ -13,7 +13,8 @@ use backspool_replay_engine::protocol::{
     BatchId, Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
 };
 use backspool_trace_format::file::{OpenSnapshot, Trace};
-use backspool_trace_format::{ImageId, Position, Span};
+use backspool_trace_format::{Features, ImageId, Position, Span};
+use backspool_runtime::Estimates;
 use nix::unistd::Pid;
 
 use self::family::Family;
@@ -55,6 +56,11 @@ pub struct Worker {
 impl Worker {
     /// Starts a new sandbox. Its one worker has no image yet, and forks of it can begin any.
     pub fn launch(trace: Arc<Trace>) -> Result<Self> {
+        let needed = trace.outcome().map(|outcome| outcome.features).unwrap_or_default();
+        let lacked = needed.without(Features::of_host());
+        if lacked != Features::default() {
+            return Err(Error::MissingFeatures(lacked));
+        }
         let (link, socket) = Link::pair()?;
         let (family, pid) = Family::start(socket)?;
         let worker = Self {
@@ -73,6 +79,10 @@ impl Worker {
             (Reply::Hello, credentials) => {
                 if let Some(listener) = credentials.descriptor {
                     worker.family.listen(listener);
+                }
+                let estimates = &worker.trace().description().estimates;
+                if !estimates.is_empty() && *estimates != Estimates::sample() {
+                    worker.send_with(&Command::SetEstimates(estimates.clone()), None, &[], None)?;
                 }
                 Ok(worker)
             }

@@ -150,6 +150,11 @@ impl CodeCache {
         self.generation += 1;
     }
 
+    pub fn emulate_estimates(&mut self) {
+        self.translator.emulates_estimates = true;
+        self.flush();
+    }
+
     pub fn options(&self) -> Options {
         self.options
     }

@@ -1,6 +1,7 @@
 //! The virtual CPU: the running thread's registers, and the ways to make it go on.
 
 mod probes;
+mod portable;
 mod run;
 mod shared_pages;
 
@@ -14,6 +15,7 @@ use backspool_translator::{Accesses, Analyser, Input, Options};
 
 use crate::address_space::AddressSpace;
 use crate::code_cache::{CodeCache, Source, Start, UNIT_INSTRUCTIONS};
+use crate::estimates::Estimates;
 use crate::extended::{Extended, SegmentBases};
 use crate::faults::{self, Fault};
 use crate::survey::Stores;
@@ -28,7 +30,7 @@ const INERT_FLAGS: u64 = 1 << 21 | 1 << 18;
 /// The interrupt flag and the bit that is always set.
 pub(crate) const FIXED_FLAGS: u64 = 0x202;
 /// No instruction is longer.
-const LONGEST_INSTRUCTION: usize = 15;
+pub(crate) const LONGEST_INSTRUCTION: usize = 15;
 
 /// What a machine is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +52,9 @@ pub enum Exit {
     Syscall,
     /// The pc is at an instruction that reads the machine. [`Machine::finish_input`] retires it.
     Input(Input),
+    /// The pc is just past an x87 instruction that CPUs round differently: see
+    /// [`Machine::x87_result`]. Only in a recording.
+    Inexact,
     /// The pc has a breakpoint. Running again goes past it.
     Breakpoint,
     /// The instruction uses watched memory: see [`Machine::accesses`]. Running again performs it.
@@ -81,7 +86,8 @@ pub struct Machine {
     pub flags: u64,
     /// Ticks so far.
     pub ticks: Ticks,
-    cache: CodeCache,
+    pub(crate) cache: CodeCache,
+    pub(crate) estimates: Estimates,
     analyser: Analyser,
     bases: SegmentBases,
     watches: Watches,
@@ -138,6 +144,7 @@ impl Machine {
             flags: FIXED_FLAGS,
             ticks: Ticks(0),
             cache,
+            estimates: Estimates::default(),
             analyser: Analyser::default(),
             bases: SegmentBases::new(),
             watches: Watches::default(),

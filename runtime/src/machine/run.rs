@@ -213,6 +213,10 @@ impl Machine {
                 self.tick();
                 Next::Indirect
             }
+            Reason::Inexact if self.cache.options().exact_budget || flags & TRAP_FLAG != 0 => {
+                Next::Continue
+            }
+            Reason::Inexact => Next::Stop(Exit::Inexact),
             Reason::Syscall => Next::Stop(Exit::Syscall),
             Reason::Assist => match self.perform(AssistCall::unpack(site as u32)) {
                 Exit::Arrived => Next::Continue,

@@ -199,7 +199,10 @@ fn compare(
     guest.set_code(start.pc, code);
     guest.set_data(place, data);
     guest.load(start);
-    let exit = guest.machine.run_until(Ticks(u64::MAX));
+    let mut exit = Exit::Inexact;
+    while exit == Exit::Inexact {
+        exit = guest.machine.run_until(Ticks(u64::MAX));
+    }
     let (actual, actual_data) = (guest.machine.registers(), guest.data(place));
     guest.set_data(place, data);
     let expected = native::run(start, 0);

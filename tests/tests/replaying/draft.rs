@@ -52,6 +52,7 @@ impl ImageDraft {
 #[derive(Clone, Default)]
 pub struct Draft {
     pub images: Vec<ImageDraft>,
+    pub description: Description,
     pub outcome: Option<Outcome>,
     /// The trace whose stored files it has.
     pub files: Option<Arc<Trace>>,
@@ -79,11 +80,16 @@ impl Draft {
             let notes = trace.notes(image.id).map(Result::unwrap).collect();
             ImageDraft { id: image.id, events, notes, snapshot: None, loss: image.loss }
         });
-        Self { images: images.collect(), outcome: trace.outcome(), files: Some(Arc::clone(trace)) }
+        Self {
+            images: images.collect(),
+            description: trace.description().clone(),
+            outcome: trace.outcome(),
+            files: Some(Arc::clone(trace)),
+        }
     }
 
     pub fn bytes(&self) -> Vec<u8> {
-        let mut writer = Writer::new(Vec::new(), &Description::default()).unwrap();
+        let mut writer = Writer::new(Vec::new(), &self.description).unwrap();
         if let Some(trace) = &self.files {
             for file in trace.files() {
                 for piece in &file.contents.pieces {

@@ -4,6 +4,7 @@ mod commands;
 mod conditions;
 mod draft;
 mod history;
+mod other_cpus;
 mod sandbox;
 mod searching;
 mod snapshots;

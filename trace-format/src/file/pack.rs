@@ -95,7 +95,8 @@ fn select<'a>(
         _ => None,
     };
     let duration = last.last_time.saturating_sub(first.start_time);
-    Ok((parts, status.map(|status| Outcome { status, duration })))
+    let features = trace.outcome().map(|outcome| outcome.features).unwrap_or_default();
+    Ok((parts, status.map(|status| Outcome { status, duration, features })))
 }
 
 /// Calls `visit` with each event until it returns true, and gives the number of frames up to there.

@@ -3,7 +3,7 @@
 use rkyv::{Archive, Deserialize, Serialize};
 
 use super::Contents;
-use crate::{FileId, Position};
+use crate::{Features, FileId, Position};
 
 /// What was recorded, and how. It is the first chunk.
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, Default, PartialEq, Eq)]
@@ -30,6 +30,9 @@ pub struct Description {
     pub passed_variables: Vec<Vec<u8>>,
     /// The brand string of the real CPU.
     pub cpu: String,
+    /// What its `rcpss` gives from 1 up to 2, then its `rsqrtss` from 1 up to 4, for each value of
+    /// the top 12 bits of the mantissa: how far the result's top 21 bits are below the last, from 1.
+    pub estimates: Vec<u16>,
     /// The release of the kernel.
     pub kernel: String,
 }
@@ -96,6 +99,8 @@ pub struct Outcome {
     pub status: Status,
     /// Nanoseconds from the start to the end.
     pub duration: u64,
+    /// The instruction set extensions that its processes ran.
+    pub features: Features,
 }
 
 /// What became of the process that `record` turned into.

@@ -7,7 +7,11 @@ use backspool_trace_format::*;
 pub const SHELL: FileId = FileId(10);
 pub const PLUGIN: FileId = FileId(11);
 pub const TEST: FileId = FileId(12);
-pub const OUTCOME: Outcome = Outcome { status: Status::Exited(1), duration: 99 };
+pub const OUTCOME: Outcome = Outcome {
+    status: Status::Exited(1),
+    duration: 99,
+    features: backspool_trace_format::Features(5),
+};
 
 pub fn position(ticks: u64) -> Position {
     Position { ticks: Ticks(ticks), pc: Address(0x1000) }

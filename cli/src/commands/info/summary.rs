@@ -24,6 +24,8 @@ pub struct Summary {
     pub condition: String,
     pub recorder_version: String,
     pub cpu: String,
+    /// The instruction set extensions that a replay needs.
+    pub cpu_features: Vec<&'static str>,
     pub kernel: String,
     pub seed: u64,
     pub chaos: bool,
@@ -116,6 +118,7 @@ impl Summary {
             condition: trace.condition().to_string(),
             recorder_version: description.recorder_version.clone(),
             cpu: description.cpu.clone(),
+            cpu_features: trace.outcome().iter().flat_map(|it| it.features.names()).collect(),
             kernel: description.kernel.clone(),
             seed: description.seed,
             chaos: description.chaos,

@@ -23,6 +23,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary) -> io::Result<()> {
         ("Duration", format!("{:.3} s", summary.duration_seconds)),
         ("Recorded", format!("{started} by backspool {recorder_version} ({schedule} {seed})")),
         ("Machine", format!("{cpu}, Linux {kernel}")),
+        ("Needs", [&["x86-64"], &summary.cpu_features[..]].concat().join(", ")),
         ("Trace", format!("{}, {}", DecimalBytes(sizes.total), summary.condition)),
     ];
     for (name, value) in fields {

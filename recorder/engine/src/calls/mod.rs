@@ -57,7 +57,8 @@ impl Running {
 
     fn retire_call(&mut self, number: u32, result: i64) {
         self.check_memory_if_due();
-        self.commit(EventKind::Syscall { number, result });
+        let flags = self.machine.flags as u16;
+        self.commit(EventKind::Syscall { flags, number, result });
         self.machine.finish_syscall(result);
     }
 

@@ -342,7 +342,11 @@ impl Running {
         image.note_start(Origin::Fork(parent));
         image.apply_fork_advice();
         image.enter_child(request);
-        image.commit(EventKind::Syscall { number: image.machine[Gpr::Rax] as u32, result: 0 });
+        image.commit(EventKind::Syscall {
+            flags: image.machine.flags as u16,
+            number: image.machine[Gpr::Rax] as u32,
+            result: 0,
+        });
         image.machine.finish_syscall(0);
         if request.stack != 0 || request.has(CLONE_SETTLS) {
             let mut registers = image.machine.registers();

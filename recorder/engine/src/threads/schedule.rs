@@ -127,6 +127,7 @@ impl Running {
         if now - self.schedule.last_heartbeat >= HEARTBEAT {
             self.schedule.last_heartbeat = now;
             self.note(NoteKind::Heartbeat);
+            self.publish_features();
         }
         self.snapshot_if_due(now);
         if !self.is_contended() {

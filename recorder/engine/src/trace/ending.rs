@@ -15,8 +15,13 @@ impl Image {
         self.snapshot_at_end(ending);
         self.commit(EventKind::End(ending));
         self.note(NoteKind::Ended(ending));
+        self.publish_features();
         self.report_new_code();
         self.journal.ring.is_open = false;
+    }
+
+    pub fn publish_features(&self) {
+        self.journal.tree().features.fetch_or(self.machine.features().0, Ordering::Relaxed);
     }
 
     /// If this is the process that `record` became, waits until the trace is finished.

@@ -214,7 +214,9 @@ impl Image {
 
     fn behaviour(&self, exit: Exit) -> Behaviour {
         match exit {
-            Exit::Arrived | Exit::Breakpoint | Exit::Watch | Exit::Shared => Behaviour::Retired,
+            Exit::Arrived | Exit::Breakpoint | Exit::Watch | Exit::Shared | Exit::Inexact => {
+                Behaviour::Retired
+            }
             Exit::Syscall => Behaviour::Syscall(self.machine[Gpr::Rax]),
             Exit::Input(_) => Behaviour::Input,
             Exit::Fault(fault) | Exit::Unsupported(fault) => {
@@ -310,7 +312,10 @@ impl Image {
         match kind {
             EventKind::Effects | EventKind::End(_) => {}
             EventKind::Fault => self.last_exit = None,
-            EventKind::Syscall { result, .. } => self.machine.finish_syscall(result),
+            EventKind::Syscall { flags, result, .. } => {
+                self.machine.set_arithmetic_flags(flags);
+                self.machine.finish_syscall(result);
+            }
             EventKind::SignalReturn => {
                 self.machine.leave_handler().ok_or(Invalid::SignalFrame)?;
             }

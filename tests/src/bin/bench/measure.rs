@@ -42,6 +42,8 @@ pub fn cost_of(command: &mut Command, expected_code: i32) -> Cost {
     nix::sys::prctl::set_child_subreaper(true).expect("Linux has subreapers");
     let mut errors = tempfile::tempfile().expect("a temporary file");
     command.stdout(Stdio::null()).stderr(errors.try_clone().expect("a spare descriptor"));
+    // A child inherits this process's peak, unless that is reset.
+    std::fs::write("/proc/self/clear_refs", "5").expect("/proc is mounted");
     let start = Instant::now();
     let child = command.spawn().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let (status, mut cost) = reap(child.id().cast_signed()).expect("the child is ours");
