@@ -79,6 +79,8 @@ pub const CHAIN_JUMP: u64 = INDIRECT_CALL_PROLOGUE + 5;
 pub enum Reason {
     /// Go on at the pc, if there is budget.
     Continue,
+    /// The budget is spent. While the pc and the flags stay the same, [`SITE`] resumes.
+    Spent,
     /// As `Continue`, and the displacement at [`SITE`] may be pointed at the pc's unit.
     Link,
     /// As `Link`, for a call.
@@ -102,8 +104,9 @@ pub enum Reason {
 }
 
 impl Reason {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 12] = [
         Self::Continue,
+        Self::Spent,
         Self::Link,
         Self::LinkCall,
         Self::Indirect,

@@ -125,16 +125,17 @@ impl Emitter<'_> {
     pub fn jump(&mut self, instruction: &Instruction, test: Test) {
         let target = instruction.near_branch_target();
         let spent = self.tick_within_budget(instruction, test);
+        let resume = self.out.hot.here();
         self.branch(JUMP, target);
         if let Some(spent) = spent {
             self.island_if_spent(spent);
-            self.stub(Reason::Continue, target, None);
+            self.stub(Reason::Spent, target, Some(resume));
         }
     }
 
     pub fn conditional(&mut self, instruction: &Instruction, test: Test) {
         let spent = self.tick_within_budget(instruction, test);
-        let target = instruction.near_branch_target();
+        let (target, resume) = (instruction.near_branch_target(), self.out.hot.here());
         if let Some(opcode) = conditional_opcode(instruction) {
             self.branch(&opcode, target);
         } else {
@@ -147,19 +148,23 @@ impl Emitter<'_> {
         }
         if let Some(spent) = spent {
             self.island_if_spent(spent);
-            self.branch_and_leave(instruction);
+            self.branch_and_leave(instruction, resume);
         }
     }
 
-    /// Emits cold code that decides a conditional branch and leaves on either side.
-    fn branch_and_leave(&mut self, instruction: &Instruction) {
-        let taken = match conditional_opcode(instruction) {
-            Some([_, near]) => self.out.cold.short_branch(&[near - 0x10]),
-            None => self.out.cold.short_branch(short_opcode(self.request, instruction)),
+    /// Emits cold code that decides a conditional branch and leaves on either side. A `jcc` resumes
+    /// by being decided again at `resume`.
+    fn branch_and_leave(&mut self, instruction: &Instruction, resume: u64) {
+        let (taken, reason) = match conditional_opcode(instruction) {
+            Some([_, near]) => (self.out.cold.short_branch(&[near - 0x10]), Reason::Spent),
+            None => (
+                self.out.cold.short_branch(short_opcode(self.request, instruction)),
+                Reason::Continue,
+            ),
         };
-        self.stub(Reason::Continue, instruction.next_ip(), None);
+        self.stub(reason, instruction.next_ip(), Some(resume));
         self.out.cold.bind(taken);
-        self.stub(Reason::Continue, instruction.near_branch_target(), None);
+        self.stub(reason, instruction.near_branch_target(), Some(resume));
     }
 
     pub fn test_budget_before(&mut self, instruction: &Instruction) {
@@ -167,7 +172,9 @@ impl Emitter<'_> {
         self.out.hot.bytes(&[0x0f, 0x89]); // jns
         self.out.hot.displacement_to(self.out.cold.here());
         self.out.cold.bytes(self.request.bytes_of(instruction));
-        self.stub(Reason::Continue, instruction.next_ip(), None);
+        self.out.scratch_holds = None;
+        let resume = self.out.hot.here() + instruction.len() as u64;
+        self.stub(Reason::Spent, instruction.next_ip(), Some(resume));
     }
 
     pub fn compare_and_loop(&mut self, index: usize) {
@@ -177,8 +184,9 @@ impl Emitter<'_> {
         self.out.hot.bytes(&[0x0f, 0x8d]); // jge
         self.out.hot.displacement_to(self.out.cold.here());
         self.out.cold.bytes(compare);
-        self.branch_and_leave(&branch);
         self.out.hot.bytes(compare);
+        self.out.scratch_holds = None;
+        self.branch_and_leave(&branch, self.out.hot.here());
         let opcode = conditional_opcode(&branch).expect("only a jcc is hoisted over");
         self.branch(&opcode, branch.near_branch_target());
     }
@@ -204,7 +212,7 @@ impl Emitter<'_> {
         }
         if let Some(spent) = spent {
             self.island_if_spent(spent);
-            self.stub(Reason::Continue, target, None);
+            self.stub(Reason::Spent, target, Some(self.out.hot.here()));
         }
         switch_to_return_table(&mut self.out.hot, 8);
         self.out.hot.code.push(0xe8);
@@ -305,11 +313,13 @@ impl Emitter<'_> {
             let island = self.out.hot.island(self.out.cold.here());
             self.out.hot.aim(spent, island);
             self.out.cold.load(RCX, SAVED_RCX);
-            self.stub(Reason::Continue, pc, None);
         } else {
             tick(&mut self.out.hot);
         }
         self.out.hot.load(RCX, SAVED_RCX);
+        if test_budget {
+            self.stub(Reason::Spent, pc, Some(self.out.hot.here()));
+        }
     }
 
     /// Emits the entry for the branch table, and returns its address.

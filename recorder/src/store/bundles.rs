@@ -28,7 +28,7 @@ const END: u32 = u32::MAX;
 /// To translate anything at all, a process sets up tables that cost as much as this many units.
 const SET_UP_UNITS: usize = 500;
 /// A bundle is built again once one unit has been translated for each so many of its bytes.
-const BYTES_PER_MISS: usize = 2000;
+const BYTES_PER_MISS: usize = 400;
 
 struct Report {
     source: Source,

@@ -76,6 +76,15 @@ struct PassedProbe {
     resume: Option<(u64, u64)>,
 }
 
+/// Where a budget ran out. Going on from there spares a new unit for the rest of the old one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Pause {
+    pc: Address,
+    flags: u64,
+    generation: u64,
+    host: u64,
+}
+
 /// The one CPU of an image. Whichever host thread calls it is the guest thread that runs.
 pub struct Machine {
     /// The guest's memory.
@@ -96,6 +105,7 @@ pub struct Machine {
     passed: Option<PassedProbe>,
     /// The entries in use of the tables of shared pages.
     located_pages: Vec<u16>,
+    pause: Option<Pause>,
     /// The instruction of the last [`Exit::Input`], and its length.
     pub(crate) input: Option<(Input, u64)>,
 }
@@ -151,6 +161,7 @@ impl Machine {
             stores: None,
             passed: None,
             located_pages: Vec::new(),
+            pause: None,
             input: None,
         })
     }
@@ -247,13 +258,14 @@ impl Machine {
             pc: self.pc,
             flags: self.flags,
             vectors: *self.vectors(),
+            pause: self.pause,
         }
     }
 
     /// Gives the calling host thread back what it [parked](Self::park).
     pub fn unpark(&mut self, parked: &Parked) {
         *self.general_mut() = parked.general;
-        (self.pc, self.flags) = (parked.pc, parked.flags);
+        (self.pc, self.flags, self.pause) = (parked.pc, parked.flags, parked.pause);
         self.slots().vectors = parked.vectors;
     }
 
@@ -319,6 +331,7 @@ pub struct Parked {
     /// `rflags`.
     pub flags: u64,
     vectors: [[u8; 16]; 16],
+    pause: Option<Pause>,
 }
 
 impl core::ops::Index<Gpr> for Machine {

@@ -5,7 +5,7 @@ use backspool_translator::AssistCall;
 use backspool_translator::abi::{self, Reason};
 use linux_raw_sys::general::{SIGFPE, SIGILL, SIGSEGV, SIGTRAP, TRAP_TRACE};
 
-use super::{Exit, LONGEST_INSTRUCTION, Machine, PassedProbe, TRAP_FLAG};
+use super::{Exit, LONGEST_INSTRUCTION, Machine, PassedProbe, Pause, TRAP_FLAG};
 use crate::code_cache::{self, CODE_WINDOW, Offset, Reach, Source, Way};
 use crate::faults::{self, Fault};
 use crate::switch::{self, LIVE_FLAGS};
@@ -34,7 +34,11 @@ impl Machine {
         let resume = self.passed.filter(|passed| passed.position == self.position());
         let mut next = match resume.and_then(|passed| passed.resume) {
             Some((host, generation)) if generation == self.cache.generation => Next::Resume(host),
-            _ => Next::Continue,
+            _ => self
+                .pause
+                .take()
+                .filter(|pause| *pause == self.pause_at(pause.host))
+                .map_or(Next::Continue, |pause| Next::Resume(pause.host)),
         };
         loop {
             let host = match next {
@@ -128,6 +132,10 @@ impl Machine {
         }
     }
 
+    fn pause_at(&self, host: u64) -> Pause {
+        Pause { pc: self.pc, flags: self.flags, generation: self.cache.generation, host }
+    }
+
     fn after_instruction(&self, traced: bool) -> Exit {
         if traced {
             Exit::Fault(Fault::new(SIGTRAP, TRAP_TRACE, self.pc, [0, 1, 0]))
@@ -206,6 +214,10 @@ impl Machine {
         let site = Offset::of(*self.fixed(abi::SITE)).host();
         match reason {
             Reason::Continue => Next::Continue,
+            Reason::Spent => {
+                self.pause = Some(self.pause_at(site));
+                Next::Continue
+            }
             Reason::Link => Next::Link(site, 0),
             Reason::LinkCall => Next::Link(site, abi::CALL_PROLOGUE),
             Reason::Indirect => {
