@@ -49,6 +49,8 @@ pub struct AddressSpace {
     pub(crate) undo: Option<SavedPages>,
     /// Code from files that has never been writable, and so is what the file holds.
     unchanged: RangeMap<Region>,
+    /// The last answer of [`Self::is_plain_data`], for all of its region.
+    plain_data: Span,
     /// Executable memory that has changed since the code cache last looked.
     pub(crate) stale_code: Vec<Span>,
     /// Whether shared regions are placeholders that fault at every access, as in a recording.
@@ -96,6 +98,7 @@ impl AddressSpace {
             guarded,
             undo: None,
             unchanged,
+            plain_data: Span::default(),
             stale_code: Vec::new(),
             hides_shared,
         }
@@ -160,6 +163,7 @@ impl AddressSpace {
     }
 
     fn forget(&mut self, span: Span) {
+        self.plain_data = Span::default();
         self.code_changes(span);
         self.regions.remove(span);
         self.guarded.remove(span);
@@ -309,6 +313,20 @@ impl AddressSpace {
         }
         self.guarded.remove(pages);
         true
+    }
+
+    /// Whether `span` is private, writable memory that holds no code, and where no access faults.
+    #[inline]
+    pub fn is_plain_data(&mut self, span: Span) -> bool {
+        const PLAIN: Region =
+            Region { protection: Protection::READ_WRITE, backing: Backing::Anonymous };
+        let holds = |plain: Span| plain.contains(span.start) && span.end() <= plain.end();
+        if !holds(self.plain_data)
+            && let Some((plain, PLAIN)) = self.regions.around(span.start)
+        {
+            self.plain_data = plain;
+        }
+        holds(self.plain_data)
     }
 
     /// How many bytes at the start of `span` the guest may use in this way.

@@ -9,7 +9,7 @@ use linux_raw_sys::general::{ILL_ILLOPN, SI_KERNEL, SIGILL, SIGTRAP, TRAP_BRKPT}
 
 use crate::extended::{self, COMPACTED, COMPONENTS, Extended};
 use crate::faults::Fault;
-use crate::machine::{Exit, Machine};
+use crate::machine::{Exit, Machine, TRAP_FLAG};
 
 const CARRY_FLAG: u64 = 1;
 pub const ARITHMETIC_FLAGS: u64 = 0x8d5;
@@ -33,6 +33,7 @@ fn word(bytes: &[u8]) -> u64 {
 
 impl Machine {
     /// Performs the instruction at the pc.
+    #[inline(never)]
     pub(crate) fn perform(&mut self, AssistCall { assist, length, segments }: AssistCall) -> Exit {
         let (length, mut operand) = (u64::from(length), Address(*self.fixed(abi::OPERAND)));
         if let Some(segment) = segments.iter().position(|&is_added| is_added) {
@@ -42,6 +43,9 @@ impl Machine {
         let next = self.pc + length;
         let mask = self[Gpr::Rax] & COMPONENTS;
         let done = match assist {
+            Assist::Input(Input::PushFlags(size)) if !self.can_log_push(size) => {
+                self.push_flags(size.into())
+            }
             Assist::Input(input) => {
                 self.input = Some((input, length));
                 return match input {
@@ -52,7 +56,6 @@ impl Machine {
             Assist::SaveLegacyState => self.save_state(operand, 16, 0b011, None),
             Assist::SaveState { compacted } => self.save_state(operand, 64, mask, Some(compacted)),
             Assist::RestoreState => self.restore_state(operand, mask),
-            Assist::PushFlags(size) => self.push_flags(size.into()),
             Assist::PopFlags(size) => self.pop_flags(size.into()),
             Assist::Estimate => self.estimate(operand),
             Assist::InterruptReturn => {
@@ -86,6 +89,16 @@ impl Machine {
             }
             Input::ControlRegister | Input::Timestamp => &[(Gpr::Rax, low), (Gpr::Rdx, high)],
             Input::TimestampAndProcessor => &[(Gpr::Rax, low), (Gpr::Rdx, high), (Gpr::Rcx, third)],
+            Input::LoadFlags => {
+                self.set_arithmetic_flags(low as u16);
+                &[(Gpr::Rax, self[Gpr::Rax] & !0xff00 | (self.flags & 0xff) << 8)]
+            }
+            Input::PushFlags(size) => {
+                self.set_arithmetic_flags(low as u16);
+                // The stack was seen to be writable.
+                let _ = self.push_flags(size.into());
+                &[]
+            }
             Input::Processor(register) => &[(register, third)],
             Input::SegmentLimit(register, _) => {
                 const ZERO_FLAG: u64 = 1 << 6;
@@ -191,6 +204,12 @@ impl Machine {
         state.take(&saved, mask, present);
         self.set_extended(state);
         Ok(())
+    }
+
+    /// Whether a push is sure to retire with nothing else to report.
+    fn can_log_push(&mut self, size: u8) -> bool {
+        let slot = Span::new(Address(self[Gpr::Rsp]) - size.into(), size.into());
+        self.flags & TRAP_FLAG == 0 && self.memory.is_plain_data(slot)
     }
 
     fn push_flags(&mut self, size: usize) -> Result<(), Exit> {

@@ -92,7 +92,14 @@ impl Extended {
     /// The CPU's state, with xmm0-15 from where they were put on leaving translated code.
     pub fn save(vectors: &[[u8; 16]; 16]) -> Self {
         let mut state = Self::initial();
-        let (area, mask) = (state.0.as_mut_ptr(), host_components() as u32);
+        state.save_raw();
+        state.finish(vectors)
+    }
+
+    /// The quick part of [`Self::save`], which leaves some bytes stale.
+    #[inline]
+    pub fn save_raw(&mut self) {
+        let (area, mask) = (self.0.as_mut_ptr(), host_components() as u32);
         // SAFETY: the area is aligned and large enough. With AVX-512 only the compacted layout is
         // the same on all CPUs, and every CPU with AVX-512 has it.
         unsafe {
@@ -101,6 +108,24 @@ impl Extended {
             } else {
                 asm!("xsavec64 [{}]", in(reg) area, in("eax") mask, in("edx") 0, options(nostack));
             }
+            asm!("stmxcsr [{}]", in(reg) area.add(MXCSR.start), options(nostack));
+        }
+    }
+
+    /// The rest of [`Self::save`].
+    pub fn finish(&self, vectors: &[[u8; 16]; 16]) -> Self {
+        let (mut state, present) = (Self::initial(), self.0[PRESENT.start]);
+        let parts = [
+            (0b1, X87_CONTROL),
+            (0b1, X87_REGISTERS),
+            (0, MXCSR),
+            (0b100, YMM_UPPER),
+            (0b10_0000, AVX512.start..ZMM_UPPER),
+            (0b100_0000, ZMM_UPPER..HIGH_ZMM),
+            (0b1000_0000, HIGH_ZMM..AVX512.end),
+        ];
+        for (_, part) in parts.into_iter().filter(|part| present & part.0 == part.0) {
+            state.0[part.clone()].copy_from_slice(&self.0[part]);
         }
         state.0[XMM].copy_from_slice(vectors.as_flattened());
         state.normalise();

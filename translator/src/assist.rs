@@ -21,6 +21,10 @@ pub enum Input {
     TimestampAndProcessor,
     /// `rdpid`, into this register.
     Processor(Gpr),
+    /// `lahf`, which may store undefined flags.
+    LoadFlags,
+    /// `pushf` of this many bytes, which may too.
+    PushFlags(u8),
     /// `rdrand` or `rdseed`, into this many bytes of a register.
     Random(Gpr, u8),
     /// `lsl`, into the first register for the selector in the second. It too gives the processor.
@@ -41,8 +45,6 @@ pub enum Assist {
     },
     /// `xrstor`.
     RestoreState,
-    /// `pushf` of this many bytes, since the host does not have all of the guest's flags.
-    PushFlags(u8),
     /// `popf` of this many bytes, which could make the host trap in the runtime.
     PopFlags(u8),
     /// An [`Estimate`](crate::Estimate), in a replay on another CPU.
@@ -74,7 +76,7 @@ pub struct AssistCall {
 
 impl AssistCall {
     /// Every assist, for an instruction with this register and operand size.
-    fn choices(register: Gpr, size: u8) -> [Assist; 20] {
+    fn choices(register: Gpr, size: u8) -> [Assist; 21] {
         [
             Assist::Input(Input::Cpuid),
             Assist::Input(Input::ControlRegister),
@@ -87,7 +89,8 @@ impl AssistCall {
             Assist::SaveState { compacted: false },
             Assist::SaveState { compacted: true },
             Assist::RestoreState,
-            Assist::PushFlags(size),
+            Assist::Input(Input::LoadFlags),
+            Assist::Input(Input::PushFlags(size)),
             Assist::PopFlags(size),
             Assist::Estimate,
             Assist::InterruptReturn,
@@ -104,7 +107,7 @@ impl AssistCall {
             Assist::Input(Input::Processor(register)) => (register, 0),
             Assist::Input(Input::Random(register, size)) => (register, size),
             Assist::Input(Input::SegmentLimit(register, selector)) => (register, selector as u8),
-            Assist::PushFlags(size) | Assist::PopFlags(size) => (Gpr::Rax, size),
+            Assist::Input(Input::PushFlags(size)) | Assist::PopFlags(size) => (Gpr::Rax, size),
             _ => (Gpr::Rax, 0),
         };
         let choice = Self::choices(register, size).iter().position(|&known| known == self.assist);
@@ -171,8 +174,9 @@ impl Assist {
             }
             M::Xsavec | M::Xsavec64 => Self::SaveState { compacted: true },
             M::Xrstor | M::Xrstor64 => Self::RestoreState,
-            M::Pushf => Self::PushFlags(2),
-            M::Pushfq => Self::PushFlags(8),
+            M::Pushf => Self::Input(Input::PushFlags(2)),
+            M::Lahf => Self::Input(Input::LoadFlags),
+            M::Pushfq => Self::Input(Input::PushFlags(8)),
             M::Popf => Self::PopFlags(2),
             M::Popfq => Self::PopFlags(8),
             M::Iretq => Self::InterruptReturn,

@@ -71,6 +71,7 @@ pub fn read(input: Input, machine: &Machine) -> [u32; 4] {
     match input {
         Input::Cpuid => cpuid(machine[Gpr::Rax] as u32, machine[Gpr::Rcx] as u32),
         Input::ControlRegister => [STATE_COMPONENTS, 0, 0, 0],
+        Input::LoadFlags | Input::PushFlags(_) => [machine.flags as u32, 0, 0, 0],
         Input::Timestamp => timestamp(0),
         Input::TimestampAndProcessor => timestamp(processor()),
         Input::Processor(_) => [0, 0, processor(), 0],

@@ -12,10 +12,11 @@ impl Running {
             self.deliver_caught_signals();
             let limit = self.schedule.next_look;
             let exit = self.machine.run_until(limit);
-            if exit == Exit::Arrived {
-                self.look_around();
+            match exit {
+                Exit::Syscall => self.system_call(),
+                Exit::Arrived => self.look_around(),
+                _ => self.handle(exit),
             }
-            self.handle(exit);
         }
     }
 

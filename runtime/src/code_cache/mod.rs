@@ -167,6 +167,7 @@ impl CodeCache {
     }
 
     /// The body of the unit at `pc`.
+    #[inline]
     pub fn find(&self, pc: Address, way: Way) -> Option<u64> {
         self.directory.bodies.get(&(pc, way)).map(|body| body.host())
     }
@@ -266,6 +267,7 @@ impl CodeCache {
     }
 
     /// Drops the units that depend on any byte of `span`.
+    #[inline(never)]
     pub fn invalidate(&mut self, span: Span) {
         for (index, unit) in self.units.iter().enumerate().skip(self.indexed_units) {
             let pages = unit.span().pages();

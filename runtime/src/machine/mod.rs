@@ -1,6 +1,7 @@
 //! The virtual CPU: the running thread's registers, and the ways to make it go on.
 
 mod probes;
+mod parking;
 mod portable;
 mod run;
 mod shared_pages;
@@ -13,6 +14,7 @@ use backspool_trace_format::{Address, Gpr, Position, Protection, Registers, Span
 use backspool_translator::abi::{self, Reason};
 use backspool_translator::{Accesses, Analyser, Input, Options};
 
+pub use self::parking::{Parked, Resting};
 use crate::address_space::AddressSpace;
 use crate::code_cache::{CodeCache, Source, Start, UNIT_INSTRUCTIONS};
 use crate::estimates::Estimates;
@@ -251,24 +253,6 @@ impl Machine {
         self.set_extended(Extended::from_bytes(&registers.extended));
     }
 
-    /// Takes the part of the running thread's state that is not in its host thread's own registers.
-    pub fn park(&self) -> Parked {
-        Parked {
-            general: *self.general(),
-            pc: self.pc,
-            flags: self.flags,
-            vectors: *self.vectors(),
-            pause: self.pause,
-        }
-    }
-
-    /// Gives the calling host thread back what it [parked](Self::park).
-    pub fn unpark(&mut self, parked: &Parked) {
-        *self.general_mut() = parked.general;
-        (self.pc, self.flags, self.pause) = (parked.pc, parked.flags, parked.pause);
-        self.slots().vectors = parked.vectors;
-    }
-
     /// Retires the `syscall` at the pc.
     pub fn finish_syscall(&mut self, result: i64) {
         self.pc = self.pc + 2;
@@ -319,19 +303,6 @@ impl Machine {
     pub fn skip_new_starts(&mut self) {
         self.cache.skip_new_starts();
     }
-}
-
-/// What a host thread keeps of its guest thread while another runs.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Parked {
-    /// The general registers.
-    pub general: [u64; 16],
-    /// The next instruction.
-    pub pc: Address,
-    /// `rflags`.
-    pub flags: u64,
-    vectors: [[u8; 16]; 16],
-    pause: Option<Pause>,
 }
 
 impl core::ops::Index<Gpr> for Machine {

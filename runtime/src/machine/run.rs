@@ -29,6 +29,9 @@ enum Next {
 
 impl Machine {
     /// Runs until `limit` ticks have been counted, and stops at the first pc after that tick.
+    ///
+    /// It is inlined because a `ret` of its own would use up the predictions of the guest's.
+    #[inline(always)]
     pub fn run_until(&mut self, limit: Ticks) -> Exit {
         self.drop_stale_code();
         let resume = self.passed.filter(|passed| passed.position == self.position());
@@ -67,6 +70,7 @@ impl Machine {
     }
 
     /// Runs until the pc is at least `stop`, or just past the next tick if that comes first.
+    #[inline(never)]
     pub fn walk_to(&mut self, stop: Address) -> Exit {
         let ticks = self.ticks;
         while self.ticks == ticks && self.pc < stop {
@@ -91,6 +95,7 @@ impl Machine {
     }
 
     /// Runs one instruction, whatever breakpoints and watches it has.
+    #[inline(never)]
     pub fn step(&mut self) -> Exit {
         let mut code = [0; LONGEST_INSTRUCTION];
         let length = self.fetch(&mut code);
@@ -144,12 +149,14 @@ impl Machine {
         }
     }
 
+    #[inline(always)]
     fn drop_stale_code(&mut self) {
         while let Some(span) = self.memory.stale_code.pop() {
             self.cache.invalidate(span);
         }
     }
 
+    #[inline(always)]
     fn unit(&mut self, way: Way) -> Result<u64, Exit> {
         self.drop_stale_code();
         self.cache.find(self.pc, way).map_or_else(|| self.new_unit(way), Ok)
@@ -239,6 +246,7 @@ impl Machine {
         }
     }
 
+    #[inline(never)]
     fn probe(&mut self, reason: Reason, site: u64) -> Next {
         let position = self.position();
         // Probes come in the order of their reasons, so a later one implies the earlier.

@@ -199,10 +199,13 @@ fn compare(
     guest.set_code(start.pc, code);
     guest.set_data(place, data);
     guest.load(start);
-    let mut exit = Exit::Inexact;
-    while exit == Exit::Inexact {
-        exit = guest.machine.run_until(Ticks(u64::MAX));
-    }
+    let exit = loop {
+        match guest.machine.run_until(Ticks(u64::MAX)) {
+            Exit::Inexact => {}
+            Exit::Input(_) => guest.machine.finish_input([guest.machine.flags as u32, 0, 0, 0]),
+            exit => break exit,
+        }
+    };
     let (actual, actual_data) = (guest.machine.registers(), guest.data(place));
     guest.set_data(place, data);
     let expected = native::run(start, 0);

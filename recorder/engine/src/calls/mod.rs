@@ -1,6 +1,7 @@
 //! The guest's system calls: who performs each, and the event that it leaves.
 
 mod descriptors;
+mod direct;
 mod exec;
 mod filter_program;
 mod limits;
@@ -14,7 +15,7 @@ mod seccomp;
 use alloc::format;
 
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
-use backspool_trace_format::{Address, EventKind, Gpr};
+use backspool_trace_format::{Address, Gpr};
 pub use exec::Strings;
 pub use limits::Limits;
 use linux_raw_sys::general::{CLOCK_REALTIME, CLONE_NEWPID};
@@ -47,6 +48,7 @@ impl Running {
         self.schedule.charge_for_call();
         let result = match self.apply_filters(number, &arguments) {
             Some(result) => result,
+            None if self.transfer_directly(number, &arguments) => return,
             None => self.dispatch(number, &arguments),
         };
         if result == Err(RESTART) {
@@ -57,12 +59,12 @@ impl Running {
 
     fn retire_call(&mut self, number: u32, result: i64) {
         self.check_memory_if_due();
-        let flags = self.machine.flags as u16;
-        self.commit(EventKind::Syscall { flags, number, result });
+        self.commit_call(number, result);
         self.machine.finish_syscall(result);
     }
 
     /// Sends the calls that need more than the table says to where that is added.
+    #[inline(never)]
     fn dispatch(&mut self, number: u32, arguments: &[u64; 6]) -> Result {
         use Sysno::*;
         let Some(name) = Sysno::new(number as usize) else {

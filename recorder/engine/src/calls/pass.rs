@@ -161,7 +161,7 @@ impl Image {
     }
 
     /// How much of `span` the kernel may have changed, when it reports only `length` bytes.
-    fn with_overrun(&self, span: Span, length: u64, blocking: Blocking) -> u64 {
+    pub(super) fn with_overrun(&self, span: Span, length: u64, blocking: Blocking) -> u64 {
         const SECTOR: u64 = 512;
         let reach = Span::new(span.start, span.length.min(length + OVERRUN));
         let writable = self.machine.memory.accessible(reach, Protection::WRITE);

@@ -67,11 +67,15 @@ impl Image {
     fn state(&self, running: &Registers) -> ImageState {
         let threads = self.threads.iter().map(|(slot, thread)| {
             let registers = if slot == self.current {
-                running
+                running.clone()
             } else {
-                thread.first_registers.as_deref().unwrap_or(&thread.resting)
+                thread
+                    .first_registers
+                    .as_deref()
+                    .cloned()
+                    .unwrap_or_else(|| thread.resting.registers())
             };
-            (thread.id, registers.clone())
+            (thread.id, registers)
         });
         ImageState {
             mappings: self.machine.memory.mappings().collect(),

@@ -184,7 +184,7 @@ impl Image {
             pid: creator.pid,
             parked: creator.parked,
             first_registers: Some(Box::new(registers)),
-            resting: Registers::default(),
+            resting: Default::default(),
             has_ended: false,
             signals: creator.signals.for_child(request.has(CLONE_VFORK)),
             actions: share_or_copy(request.has(CLONE_SIGHAND), &creator.actions),

@@ -16,9 +16,9 @@ use alloc::vec::Vec;
 use core::cell::{RefCell, RefMut};
 use core::ops::{Index, IndexMut};
 
-use backspool_runtime::Parked;
 use backspool_runtime::stacks::Slot;
 use backspool_runtime::sys::{Errno, Result};
+use backspool_runtime::{Parked, Resting};
 use backspool_trace_format::{Address, Registers, ThreadId};
 pub use futex::Futexes;
 pub use schedule::Schedule;
@@ -39,7 +39,7 @@ pub struct Thread {
     /// All its registers, until it first runs.
     pub first_registers: Option<Box<Registers>>,
     /// All its registers as of when it last gave up the token, for a snapshot.
-    pub resting: Registers,
+    pub resting: Resting,
     pub has_ended: bool,
     pub signals: ThreadSignals,
     pub actions: Rc<RefCell<Actions>>,
@@ -71,7 +71,7 @@ impl Thread {
             pid,
             parked: Parked::default(),
             first_registers: None,
-            resting: Registers::default(),
+            resting: Resting::default(),
             has_ended: false,
             signals,
             actions: Rc::new(RefCell::new(actions)),

@@ -77,7 +77,8 @@ impl Running {
     pub(super) fn release(&mut self) {
         self.commit_effects();
         self.publish_position();
-        self.thread_mut().resting = self.machine.registers();
+        let image = &mut **self;
+        image.machine.rest(&mut image.threads[image.current].resting);
         if let Some(chaos) = &mut self.schedule.chaos {
             token::rotate(chaos.below(token::waiting().into()) as u32);
         }

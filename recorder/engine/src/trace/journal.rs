@@ -22,6 +22,7 @@ use rkyv::ser::allocator::{Arena, ArenaHandle};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::Channel;
+use super::quick::{Retirement, Templates};
 use super::ring::{self, Ring};
 use crate::image::Image;
 use crate::protocol::{Tree, wait_words};
@@ -39,6 +40,7 @@ pub struct Journal {
     payload: Vec<u8>,
     record: Vec<u8>,
     arena: Arena,
+    templates: Templates,
     last_ticks: Ticks,
     frames: u64,
     /// The position of the last fault, and the count of frames and the `last_ticks` before it.
@@ -65,6 +67,7 @@ impl Journal {
             Default::default();
         Self {
             ring,
+            templates: Templates::default(),
             event,
             payload,
             record,
@@ -199,6 +202,58 @@ impl Image {
         journal.event.check = register_check(self.machine.general());
         journal.last_ticks = self.machine.ticks;
         journal.flush(kind);
+    }
+
+    /// Logs that the `syscall` at the pc retires, with the effects gathered since the last event.
+    pub fn commit_call(&mut self, number: u32, result: i64) {
+        let address = match self.journal.event.effects[..] {
+            [] => Some(Address(0)),
+            [Effect::Write(span)] if span.length > 0 => Some(span.start),
+            _ => None,
+        };
+        let payload = mem::take(&mut self.journal.payload);
+        let is_logged =
+            address.is_some_and(|address| self.log_quickly(number, result, address, &payload));
+        self.journal.payload = payload;
+        if is_logged {
+            self.journal.event.effects.clear();
+            self.journal.payload.clear();
+        } else {
+            self.commit(EventKind::Syscall { flags: self.machine.flags as u16, number, result });
+        }
+    }
+
+    /// As [`Self::commit_call`], for a call whose one effect was to write `bytes`.
+    #[inline(always)]
+    pub fn commit_call_that_wrote(
+        &mut self,
+        number: u32,
+        result: i64,
+        address: Address,
+        bytes: &[u8],
+    ) {
+        if self.journal.has_effects() || !self.log_quickly(number, result, address, bytes) {
+            self.journal.wrote(address, bytes);
+            self.commit_call(number, result);
+        }
+    }
+
+    #[inline(always)]
+    fn log_quickly(&mut self, number: u32, result: i64, address: Address, bytes: &[u8]) -> bool {
+        let (journal, machine) = (&mut self.journal, &self.machine);
+        let call = Retirement {
+            ticks_since_last: machine.ticks.0 - journal.last_ticks.0,
+            pc: machine.pc,
+            check: register_check(machine.general()),
+            flags: machine.flags as u16,
+            number,
+            result,
+        };
+        let is_logged = journal.templates.log(&mut journal.ring, call, address, bytes);
+        if is_logged {
+            (journal.last_ticks, journal.frames) = (machine.ticks, journal.frames + 1);
+        }
+        is_logged
     }
 
     /// Logs the effects gathered so far, if there are any, as an event of their own.

@@ -3,6 +3,7 @@
 mod channel;
 mod ending;
 mod journal;
+mod quick;
 mod ring;
 
 pub use channel::Channel;

@@ -88,7 +88,9 @@ impl Ring {
     fn put(&mut self, at: u64, bytes: &[u8]) {
         let start = at % RING_SIZE;
         let (first, wrapped) = bytes.split_at(bytes.len().min((RING_SIZE - start) as usize));
-        for (offset, part) in [(start, first), (0, wrapped)] {
+        for (offset, part) in
+            [(start, first), (0, wrapped)].into_iter().filter(|part| !part.1.is_empty())
+        {
             let to =
                 ptr::with_exposed_provenance_mut((LOG.start.0 + RING_OFFSET + offset) as usize);
             // SAFETY: it is within the ring, where the supervisor has read all that was there.
@@ -104,6 +106,21 @@ impl Ring {
                 .zip(words)
                 .for_each(|(slot, word)| slot.store(word, Ordering::Relaxed));
         }
+    }
+
+    /// Where the next `size` bytes go, if they are in one piece and there is room at once.
+    #[inline(always)]
+    pub fn reserve(&self, size: usize) -> Option<*mut u8> {
+        let (start, size) = (self.written % RING_SIZE, size as u64);
+        (self.is_open && self.written + size <= self.quiet_until && start + size <= RING_SIZE)
+            .then(|| ptr::with_exposed_provenance_mut((LOG.start.0 + RING_OFFSET + start) as usize))
+    }
+
+    /// Shows the supervisor a frame that has been written.
+    #[inline(always)]
+    pub fn advance(&mut self, size: usize) {
+        self.written += size as u64;
+        self.header().written.store(self.written, Ordering::Release);
     }
 
     /// Logs one frame.
@@ -123,7 +140,6 @@ impl Ring {
         self.put(self.written, &header.to_bytes());
         self.put(self.written + 8, record);
         self.put(payload_start, payload);
-        self.written = end;
-        self.header().written.store(end, Ordering::Release);
+        self.advance(header.frame_size());
     }
 }

@@ -1,0 +1,70 @@
+//! A short way through `read` and `write`, for the usual case in which nothing else is involved.
+//!
+//! It does what the table and [`pass`](super::pass) would. A plain recording does without it.
+
+use backspool_runtime::sys::{self, Sysno};
+use backspool_trace_format::{Address, Span};
+
+use crate::image::Running;
+use crate::plan::Blocking;
+use crate::threads::host::{HostThread, RESTART};
+
+const READ: u32 = Sysno::read as u32;
+const WRITE: u32 = Sysno::write as u32;
+const READ_AT: u32 = Sysno::pread64 as u32;
+const WRITE_AT: u32 = Sysno::pwrite64 as u32;
+/// With a larger buffer the kernel's own work hides what this saves.
+const LARGEST_BUFFER: u64 = 128 << 10;
+/// A buffer for direct I/O starts at a multiple of this, and may be filled past the result.
+const SECTOR: u64 = 512;
+
+impl Running {
+    /// Performs and retires the call. Returns false, having done nothing, if it is not that simple.
+    #[inline(always)]
+    pub(super) fn transfer_directly(&mut self, number: u32, arguments: &[u64; 6]) -> bool {
+        let reads = match number {
+            READ | READ_AT => true,
+            WRITE | WRITE_AT => false,
+            _ => return false,
+        };
+        let (descriptor, buffer) =
+            (arguments[0] as i32, Span::new(Address(arguments[1]), arguments[2]));
+        let settings = &self.journal.tree().settings;
+        if settings.plain_translation | settings.memory_check_interval != 0
+            || buffer.length > LARGEST_BUFFER
+            || !self.machine.memory.is_plain_data(buffer)
+        {
+            return false;
+        }
+        let mut descriptors = self.thread().descriptors();
+        if descriptors.is_reserved(descriptor)
+            || !reads && descriptors.output(descriptor).is_some()
+            || !self.threads.is_single() && !descriptors.is_on_disk(descriptor)
+        {
+            return false;
+        }
+        drop(descriptors);
+        self.publish_position();
+        // SAFETY: the kernel writes only the buffer, which is the guest's.
+        let result = unsafe { HostThread::current().call_by_number(number, arguments) };
+        let written = match result {
+            Err(RESTART) => return true,
+            _ if !reads => 0,
+            Ok(length) if length >= buffer.length => buffer.length,
+            Ok(length) if !(buffer.start.0 | buffer.length).is_multiple_of(SECTOR) => length,
+            Ok(length) => self.with_overrun(buffer, length, Blocking::OnDescriptor(descriptor)),
+            Err(_) => 0,
+        };
+        // SAFETY: it is plain data, which only this thread can change or unmap meanwhile.
+        let bytes = unsafe {
+            core::slice::from_raw_parts(
+                core::ptr::with_exposed_provenance(arguments[1] as usize),
+                written as usize,
+            )
+        };
+        let result = sys::rax_of(result);
+        self.commit_call_that_wrote(number, result, buffer.start, bytes);
+        self.machine.finish_syscall(result);
+        true
+    }
+}
