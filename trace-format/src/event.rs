@@ -179,14 +179,11 @@ pub struct Output {
 /// A digest of the general registers, to notice a replay that has strayed.
 ///
 /// Flags are left out, since the undefined ones differ between CPUs.
+#[inline]
 pub fn register_check(general: &[u64; 16]) -> u32 {
-    const ODD_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
-    let lane = |registers: &[u64]| {
-        registers.iter().fold(1u64, |digest, register| {
-            (digest.rotate_left(23) ^ register).wrapping_mul(ODD_MULTIPLIER)
-        })
-    };
-    // Four independent chains keep the multiplier busy.
-    let lanes: [u64; 4] = core::array::from_fn(|index| lane(&general[4 * index..][..4]));
-    (lane(&lanes) >> 32) as u32
+    // Each register has an odd weight of its own, so that no product waits for another.
+    let weights = (0..16).map(|number| 0x4f1b_bcdd + 0x0123_4566 * number);
+    let products = general.iter().zip(weights).map(|(value, weight)| value.wrapping_mul(weight));
+    let sum = products.fold(0, u64::wrapping_add);
+    (sum ^ sum >> 32) as u32
 }

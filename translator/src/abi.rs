@@ -87,7 +87,7 @@ pub enum Reason {
     LinkCall,
     /// An indirect branch found no entry for [`OPERAND`]. It has not ticked yet.
     Indirect,
-    /// The pc is at a `syscall`.
+    /// The pc is at a `syscall`. [`SITE`] resumes two bytes on.
     Syscall,
     /// The pc is at an instruction that the runtime performs. [`SITE`] describes it.
     Assist,

@@ -241,6 +241,18 @@ impl Emitter<'_> {
         self.landing(instruction);
     }
 
+    pub fn syscall(&mut self, instruction: &Instruction) {
+        let (resume, after) = (self.out.cold.here(), Address(instruction.ip()) + 2);
+        self.out.cold.bytes(JUMP);
+        let site = self.out.cold.here();
+        let next = self.program.body(after);
+        self.out.cold.displacement_to(next.unwrap_or(site + 4));
+        if next.is_none() {
+            self.stub(Reason::Link, after.0, Some(site));
+        }
+        leave(&mut self.out.hot, Reason::Syscall, Address(instruction.ip()), Some(resume));
+    }
+
     pub fn indirect_jump(&mut self, instruction: &Instruction) {
         self.load_target(instruction);
         self.go_to_target();

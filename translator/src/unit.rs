@@ -320,7 +320,6 @@ impl Emitter<'_> {
 
     fn instruction(&mut self, index: usize) {
         let instruction = self.unit[index].instruction;
-        let pc = Address(instruction.ip());
         let test = self.unit[index].test;
         match self.unit[index].kind {
             Kind::Plain if test == Test::Before => {
@@ -339,7 +338,7 @@ impl Emitter<'_> {
                 self.plain(index);
                 leave(&mut self.out.hot, Reason::Inexact, Address(instruction.next_ip()), None);
             }
-            Kind::Syscall => leave(&mut self.out.hot, Reason::Syscall, pc, None),
+            Kind::Syscall => self.syscall(&instruction),
             Kind::Assist(assist) => self.leave_for_assist(&instruction, assist),
         }
     }

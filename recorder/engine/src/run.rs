@@ -20,6 +20,7 @@ impl Running {
         }
     }
 
+    #[inline(never)]
     pub fn handle(&mut self, exit: Exit) {
         match exit {
             Exit::Arrived => {}

@@ -78,7 +78,8 @@ struct PassedProbe {
     resume: Option<(u64, u64)>,
 }
 
-/// Where a budget ran out. Going on from there spares a new unit for the rest of the old one.
+/// Where a budget ran out or a system call was made. Going on from there spares a look-up, or a
+/// new unit for the rest of the old one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Pause {
     pc: Address,

@@ -62,7 +62,11 @@ impl Machine {
                 }
             };
             next = match host {
-                Ok(host) => self.execute(host, limit),
+                Ok(host) => match self.execute(host, limit) {
+                    // Copying a whole `Exit` just after setting its tag would stall.
+                    Next::Stop(Exit::Syscall) => return Exit::Syscall,
+                    next => next,
+                },
                 Err(Exit::Arrived) => Next::Continue,
                 Err(exit) => Next::Stop(exit),
             };
@@ -236,7 +240,11 @@ impl Machine {
                 Next::Continue
             }
             Reason::Inexact => Next::Stop(Exit::Inexact),
-            Reason::Syscall => Next::Stop(Exit::Syscall),
+            Reason::Syscall => {
+                let is_kept = !code_cache::is_temporary(site) && flags & TRAP_FLAG == 0;
+                self.pause = is_kept.then(|| Pause { pc: pc + 2, ..self.pause_at(site) });
+                Next::Stop(Exit::Syscall)
+            }
             Reason::Assist => match self.perform(AssistCall::unpack(site as u32)) {
                 Exit::Arrived => Next::Continue,
                 exit => Next::Stop(exit),

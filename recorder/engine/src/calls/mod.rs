@@ -41,6 +41,7 @@ impl Inspect for Image {
 
 impl Running {
     /// Performs the `syscall` at the pc. If a signal must come first, the pc stays there.
+    #[inline(always)]
     pub fn system_call(&mut self) {
         use Gpr::*;
         let number = self.machine[Rax] as u32;

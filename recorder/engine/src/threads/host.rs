@@ -38,30 +38,24 @@ pub struct HostThread {
 
 const _: () = assert!(size_of::<HostThread>() as u64 <= Slot::RECORD_SIZE);
 
+// Takes a call in the kernel's registers, `interrupted` at r11 and where to go on in r12. A `ret`
+// would be mispredicted, since the kernel's own calls overwrite the predictions.
 core::arch::global_asm!(
     ".globl backspool_interruptible, backspool_call_begins, backspool_call_made, backspool_call_refused",
     "backspool_interruptible:",
-    "mov rax, rdi",
-    "mov r11, rdx",
-    "mov rdi, [rsi]",
-    "mov rdx, [rsi + 16]",
-    "mov r10, [rsi + 24]",
-    "mov r8, [rsi + 32]",
-    "mov r9, [rsi + 40]",
-    "mov rsi, [rsi + 8]",
     "backspool_call_begins:",
     "cmp dword ptr [r11], 0",
     "jne backspool_call_refused",
     "syscall",
     "backspool_call_made:",
-    "ret",
+    "jmp r12",
     "backspool_call_refused:",
     "mov rax, -512",
-    "ret",
+    "jmp r12",
 );
 
 unsafe extern "C" {
-    fn backspool_interruptible(number: u64, arguments: &[u64; 6], interrupted: &AtomicU32) -> i64;
+    fn backspool_interruptible();
     fn backspool_call_begins();
     fn backspool_call_made();
     fn backspool_call_refused();
@@ -148,12 +142,23 @@ impl HostThread {
     ///
     /// # Safety
     /// As for [`sys::raw`].
-    #[inline]
+    #[inline(always)]
     pub unsafe fn call_by_number(&self, number: u32, arguments: &[u64; 6]) -> Result {
+        let [first, second, third, fourth, fifth, sixth] = *arguments;
+        let result: i64;
         // SAFETY: passed on to the caller.
-        sys::result_of(unsafe {
-            backspool_interruptible(number.into(), arguments, &self.interrupted)
-        })
+        unsafe {
+            core::arch::asm!(
+                "lea r12, [rip + 2f]", "jmp {call}", "2:",
+                call = sym backspool_interruptible,
+                inout("rax") i64::from(number) => result,
+                in("rdi") first, in("rsi") second, in("rdx") third,
+                in("r10") fourth, in("r8") fifth, in("r9") sixth,
+                inout("r11") self.interrupted.as_ptr() => _, out("rcx") _, out("r12") _,
+                options(nostack),
+            );
+        }
+        sys::result_of(result)
     }
 
     /// As [`Self::call_by_number`], with zeros for the arguments that are not given.
