@@ -12,9 +12,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use backspool_replay_engine::protocol::{
     BatchId, Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
 };
+use backspool_runtime::Estimates;
 use backspool_trace_format::file::{OpenSnapshot, Trace};
 use backspool_trace_format::{Features, ImageId, Position, Span};
-use backspool_runtime::Estimates;
 use nix::unistd::Pid;
 
 use self::family::Family;

@@ -1,8 +1,8 @@
 //! The virtual CPU: the running thread's registers, and the ways to make it go on.
 
-mod probes;
 mod parking;
 mod portable;
+mod probes;
 mod run;
 mod shared_pages;
 

@@ -88,6 +88,7 @@ impl Image {
             | Effect::SetGsBase(_)
             | Effect::Fork(_)
             | Effect::Output(_)
+            | Effect::SetX87(_)
             | Effect::CheckMemory(_) => true,
         };
         if !can_be_undone {
