@@ -185,7 +185,7 @@ impl Module {
 
     /// The symbol with exactly this name in the file, an external one for choice.
     pub fn symbol_named(&self, name: &str) -> Option<Symbol> {
-        self.symbol_table().named_exactly(name).into_iter().next()
+        self.symbol_table().named_exactly(name)
     }
 
     /// The symbols that a user means by `name`: a mangled name, or the last components of a

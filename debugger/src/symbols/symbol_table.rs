@@ -1,7 +1,8 @@
 //! ELF symbols, by address and by name.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use object::LittleEndian as LE;
 use object::elf::{self, Rela64, Sym64};
@@ -51,8 +52,10 @@ impl Symbol {
 pub(super) struct SymbolTable {
     /// The string tables that entries point into.
     strings: Vec<Bytes>,
-    /// Sorted by address; at one address, the best name comes last.
+    /// Sorted by address. To sort them further would read their names, which can fill 100 MB.
     entries: Vec<Entry>,
+    /// Indexes of entries, for [`Self::distinct`].
+    distinct: OnceLock<Vec<usize>>,
     /// Whether it has local symbols too, so that code without one is part of the symbol before.
     is_full: bool,
 }
@@ -113,30 +116,38 @@ impl SymbolTable {
         let mut table = Self {
             strings: Vec::new(),
             entries: Vec::new(),
+            distinct: OnceLock::new(),
             is_full: tables.iter().any(|raw| raw.is_full),
         };
         for raw in tables {
             table.add(code, raw);
         }
         table.add_trampolines(code);
-        let mut entries = std::mem::take(&mut table.entries);
-        entries.sort_unstable_by_key(|entry| entry.address);
-        for aliases in
-            entries.chunk_by_mut(|a, b| a.address == b.address).filter(|all| all.len() > 1)
-        {
-            aliases.sort_by_key(|entry| {
-                let name = table.name(entry);
-                let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
-                (
-                    entry.size > 0,
-                    entry.is_external,
-                    std::cmp::Reverse((underscores, name.len(), name)),
-                )
-            });
-        }
-        entries.dedup_by(|a, b| a.address == b.address && table.name(a) == table.name(b));
-        table.entries = entries;
+        table.entries.sort_unstable_by_key(|entry| entry.address);
         table
+    }
+
+    /// Orders the names of one address, the best last.
+    fn rank(&self, entry: &Entry) -> impl Ord + use<'_> {
+        let name = self.name(entry);
+        let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
+        (entry.size > 0, entry.is_external, Reverse((underscores, name.len(), name)))
+    }
+
+    /// The entries without the repeats that two tables give.
+    fn distinct(&self) -> impl ExactSizeIterator<Item = &Entry> {
+        let indexes = self.distinct.get_or_init(|| {
+            let (entries, mut indexes) = (&self.entries, Vec::from_iter(0..self.entries.len()));
+            let share_address = |&a: &usize, &b: &usize| entries[a].address == entries[b].address;
+            for aliases in indexes.chunk_by_mut(share_address) {
+                aliases.sort_by_key(|&index| self.rank(&entries[index]));
+            }
+            indexes.dedup_by(|a, b| {
+                share_address(a, b) && self.name(&entries[*a]) == self.name(&entries[*b])
+            });
+            indexes
+        });
+        indexes.iter().map(|&index| &self.entries[index])
     }
 
     fn add(&mut self, code: &Elf, raw: &RawTable) {
@@ -232,21 +243,25 @@ impl SymbolTable {
     }
 
     pub fn all(&self) -> impl ExactSizeIterator<Item = Symbol> {
-        self.entries.iter().map(|entry| self.symbol(entry))
+        self.distinct().map(|entry| self.symbol(entry))
     }
 
     /// A symbol with a size holds just that much. One without reaches to the next symbol, but no
     /// further than the end of its section.
     pub fn at(&self, address: FileAddress, sections: &[Section]) -> Option<Symbol> {
-        /// How many labels inside a function are looked past.
-        const LOOK_BACK: usize = 32;
+        /// How many labels and aliases inside a function are looked past.
+        const LOOK_BACK: usize = 128;
         let after = self.entries.partition_point(|entry| entry.address <= address);
-        let before =
-            self.entries[..after].iter().rev().filter(|each| each.kind != SymbolKind::ThreadLocal);
-        let sized =
-            before.clone().take(LOOK_BACK).find(|entry| address.0 - entry.address.0 < entry.size);
+        let before = self.entries[..after].iter().rev().take(LOOK_BACK);
+        let before = before.filter(|each| each.kind != SymbolKind::ThreadLocal);
+        let best = |is_wanted: &dyn Fn(&Entry) -> bool| {
+            let wanted = before.clone().filter(|entry| is_wanted(entry));
+            let nearest = wanted.clone().next()?.address;
+            wanted.take_while(|entry| entry.address == nearest).max_by_key(|entry| self.rank(entry))
+        };
+        let sized = best(&|entry| address.0 - entry.address.0 < entry.size);
         let label = || {
-            before.clone().next().filter(|entry| entry.size == 0).filter(|entry| {
+            best(&|_| true).filter(|entry| entry.size == 0).filter(|entry| {
                 let holds_both = |section: &Section| {
                     section.address.0 != 0
                         && [address, entry.address]
@@ -262,16 +277,15 @@ impl SymbolTable {
         sized.or_else(label).map(|entry| self.symbol(entry))
     }
 
-    /// The symbols with exactly this name in the file, first the one that a linker would pick.
-    pub fn named_exactly(&self, name: &str) -> Vec<Symbol> {
+    /// Of the symbols with exactly this name in the file, the one that a linker would pick.
+    pub fn named_exactly(&self, name: &str) -> Option<Symbol> {
         let entries = self.entries.iter().filter(|entry| {
             let stored = self.strings[usize::from(entry.table)].get(entry.name as usize..);
             stored.is_some_and(|stored| stored.starts_with(name.as_bytes()))
                 && self.name(entry) == name.as_bytes()
         });
-        let mut entries: Vec<_> = entries.collect();
-        entries.sort_by_key(|entry| (!entry.is_external, entry.is_superseded));
-        entries.into_iter().map(|entry| self.symbol(entry)).collect()
+        let picked = entries.min_by_key(|entry| (!entry.is_external, entry.is_superseded));
+        picked.map(|entry| self.symbol(entry))
     }
 
     /// The symbols that a user means by `wanted`.
@@ -280,8 +294,7 @@ impl SymbolTable {
         let last = names::components(wanted).pop().unwrap_or_default();
         let is_identifier = last.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
         let finder = memchr::memmem::Finder::new(if is_identifier { last.as_str() } else { "" });
-        let candidates =
-            self.entries.iter().filter(|entry| finder.find(self.name(entry)).is_some());
+        let candidates = self.distinct().filter(|entry| finder.find(self.name(entry)).is_some());
         let is_wanted = |symbol: &Symbol| {
             symbol.name == wanted
                 || names::matches(&names::demangle_without_parameters(&symbol.name), wanted)
