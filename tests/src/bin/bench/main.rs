@@ -1,6 +1,7 @@
 //! Measures what backspool costs. Run it with `cargo run --release -p backspool-tests --bin bench`.
 
 mod dap;
+mod dumps;
 mod family;
 mod hunt;
 mod measure;
@@ -31,6 +32,8 @@ enum Subject {
     Replay,
     /// How long an editor waits when it moves through a long recording. It runs once.
     Travel(travel::Options),
+    /// Time and memory to open a core, beside gdb and lldb.
+    Dumps(dumps::Options),
     /// How long an editor waits after a stop, and for a page of a large container.
     Dap,
     /// How soon `hunt` catches the flaky programs, and whether `explain` names their faults.
@@ -46,6 +49,7 @@ fn main() {
         Subject::Travel(options) => travel::run(&options),
         Subject::Record(options) => record::run(&options, runs),
         Subject::Scaling(options) => scaling::run(&options, runs),
+        Subject::Dumps(options) => dumps::run(&options, runs),
         Subject::Dap => dap::run(runs),
         Subject::Hunt(options) => hunt::run(&options, runs),
     }
