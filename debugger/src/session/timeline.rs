@@ -167,8 +167,7 @@ impl Timeline {
         let registers = self.target.registers(thread).ok()?;
         let mut code = [0; 2];
         self.target.read(registers.pc(), &mut code);
-        let is_blocked = thread != self.running_thread()
-            && code == SYSCALL
+        let is_blocked = code == SYSCALL
             && registers.get(self.target.architecture().argument_registers()[0]) == Some(futex.0);
         is_blocked.then(|| {
             self.modules.symbol_at(futex).map_or(futex.to_string(), |(it, _)| it.demangled())
@@ -246,7 +245,7 @@ impl Timeline {
                 let Some(note) = self.failure_note()? else { return self.jump(StopAt::End) };
                 self.seek(note.position)?;
                 let exception = self.exception_of(&note).ok_or(Error::NoFailure)?;
-                return Ok(Stop::new(note.thread, Reason::Exception(exception)));
+                return Ok(Stop::new(self.thread_to_blame(&note), Reason::Exception(exception)));
             }
             StopAt::Place(Place { image: Some(image), .. }) if image != self.image() => {
                 return Err(Error::OtherProcess(image));

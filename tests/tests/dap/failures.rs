@@ -39,6 +39,18 @@ fn output_past_what_the_notes_hold_is_replayed() {
 }
 
 #[test]
+fn a_test_that_timed_out_opens_where_it_hangs() {
+    let scratch = Scratch::new();
+    let program = compile(&source("failing_tests.rs").path, &["-g", "--test"]);
+    let command = ["sh", "-c", "$0 hangs --test-threads=2; echo over", program.to_str().unwrap()];
+    let trace = scratch.record(&["--timeout", "3s"], command).trace;
+    let mut editor = Editor::open(&scratch, json!({"trace": trace}));
+    assert_eq!(editor.label(), "hangs");
+    let threads = editor.ask("threads", json!({}))["threads"].take();
+    assert!(threads[1]["name"].as_str().unwrap().contains("waits on"), "{threads}");
+}
+
+#[test]
 fn a_native_program_opens_at_what_ended_it() {
     let cases = [
         ("uncaught", "nobody catches this"),

@@ -158,7 +158,7 @@ impl Timeline {
                     .is_none_or(|words| exceptions::meets(words, self.view(), note, &exception))
             });
             if is_asked_for || exception.is_failure && direction == Direction::Forward {
-                return Some(Stop::new(note.thread, Reason::Exception(exception)));
+                return Some(Stop::new(self.thread_to_blame(note), Reason::Exception(exception)));
             }
         }
         None

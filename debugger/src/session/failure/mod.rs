@@ -18,6 +18,11 @@ const ASSERTION_LIMIT: usize = 4096;
 /// An abort is no further than this from its cause.
 const WITNESS_DEPTH: usize = 64;
 
+/// SIGHUP, SIGINT, SIGQUIT, SIGKILL, SIGALRM and SIGTERM: the ways in which a hang is ended.
+const TIMEOUT_SIGNALS: [u8; 6] = [1, 2, 3, 9, 14, 15];
+/// How the functions with which Rust runs its tests begin.
+const TEST_HARNESS: &str = "test::test_main";
+
 /// The moment at which a process failed.
 #[derive(Clone, Debug)]
 pub struct Failure {
@@ -208,6 +213,23 @@ impl Timeline {
         Ok(self.failure_note.clone().flatten())
     }
 
+    /// The thread to show for the exception of `note`, where the timeline stands. A timeout's signal
+    /// goes to any thread, and the one that hangs is one that runs the user's code.
+    pub(super) fn thread_to_blame(&self, note: &Note) -> ThreadId {
+        let NoteKind::Ended(Ending::Signalled(signal)) = note.kind else { return note.thread };
+        let view = self.view();
+        let is_users = |thread: &ThreadId| {
+            let Ok(mut stack) = view.focused_stack(*thread, None) else { return false };
+            let Some((depth, _)) = stack.users_frame(view, 0) else { return false };
+            let mut inner = (0..depth).map_while(|index| stack.frame(view, index));
+            !inner.any(|frame| frame.name().starts_with(TEST_HARNESS))
+        };
+        let mut threads =
+            std::iter::once(note.thread).chain(self.replay().threads().keys().copied());
+        let blamed = TIMEOUT_SIGNALS.contains(&signal.number).then(|| threads.find(is_users));
+        blamed.flatten().unwrap_or(note.thread)
+    }
+
     /// Reads the exception that `note` tells of, where the timeline stands.
     pub(super) fn exception_of(&mut self, note: &Note) -> Option<Exception> {
         let mut exception = self.view().exception(note)?;
@@ -222,8 +244,11 @@ impl Timeline {
         if self.failure_note.as_ref().is_some_and(|failure| failure.as_ref() == Some(note)) {
             exception.is_failure = true;
             let position = Some(note.position);
-            self.failure =
-                Some(Failure { position, thread: note.thread, exception: exception.clone() });
+            self.failure = Some(Failure {
+                position,
+                thread: self.thread_to_blame(note),
+                exception: exception.clone(),
+            });
         }
         Some(exception)
     }

@@ -70,3 +70,10 @@ fn noisy_and_failing() {
 fn noisy_then_expected() {
     panic!("expected");
 }
+
+#[test]
+fn hangs() {
+    let lock = std::sync::Mutex::new(0);
+    let _first = lock.lock();
+    let _second = lock.lock(); // @hangs
+}
