@@ -8,6 +8,8 @@
 mod console;
 pub mod credentials;
 mod error;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+mod findings;
 pub mod folders;
 mod launch;
 mod output;
@@ -22,8 +24,10 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub use backspool_record_engine::protocol::Settings;
+pub use backspool_record_engine::{Random, strategy};
 pub use console::printable;
 pub use error::Error;
+pub use findings::{Exchange, Findings};
 pub use launch::record;
 
 /// What to record, and how.
@@ -41,6 +45,8 @@ pub struct Options {
     pub last: Option<Duration>,
     /// What the engines are told.
     pub settings: Settings,
+    /// The [`Exchange`] of the hunt that this run is part of.
+    pub exchange: Option<PathBuf>,
     /// The variables that are not masked. `*` stands for all of them.
     pub pass_env: Vec<OsString>,
     /// Finds the debug files and sources to store. With none, only mapped files are stored.

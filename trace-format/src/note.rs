@@ -5,7 +5,9 @@ use alloc::vec::Vec;
 
 use rkyv::{Archive, Deserialize, Serialize};
 
-use crate::{Address, Ending, ImageId, OutputStream, Position, Sequence, SignalSummary, ThreadId};
+use crate::{
+    Address, Ending, ImageId, OutputStream, Position, Sequence, SignalSummary, Span, ThreadId,
+};
 
 /// One fact about an image, with its place in time.
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq)]
@@ -82,6 +84,9 @@ pub enum NoteKind {
     Wake(ThreadId),
     /// Something the user should know, such as a refused feature.
     Warning(String),
+    /// The instruction at the pc updates this memory with no lock, and did its load before other
+    /// threads changed it. The event here puts back the value that it loaded.
+    StaleLoad(Span),
 }
 
 /// How an image began.

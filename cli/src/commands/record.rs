@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use backspool_debugger::symbols::{Locator, Module};
 use backspool_debugger::target::Bytes;
-use backspool_recorder::{Companions, Options, Settings};
+use backspool_recorder::{Companions, Exchange, Options, Settings};
 
 /// Anything shorter would have the command spend its time on snapshots.
 const SHORTEST_LAST: Duration = Duration::from_millis(400);
@@ -57,6 +57,9 @@ pub struct Arguments {
     /// Log a digest of all memory once in N system calls, for `verify` to compare
     #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
     memory_check: u32,
+    /// Take a strategy from this file, and leave findings in its place, for `hunt`
+    #[arg(long, hide = true, value_name = "FILE")]
+    exchange: Option<PathBuf>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -89,7 +92,9 @@ fn collect(file: &File, path: &Path) -> Companions {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let strategy = arguments.exchange.as_deref().map(|path| Exchange(path).take_strategy()).transpose()?;
     let options = Options {
+        exchange: arguments.exchange,
         command: arguments.command,
         output: arguments.output,
         keep: match arguments.keep {
@@ -102,6 +107,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         settings: Settings {
             seed: arguments.seed.unwrap_or_else(random_seed),
             chaos: arguments.chaos.into(),
+            strategy: strategy.unwrap_or_default(),
             plain_translation: arguments.plain_translation.into(),
             memory_check_interval: arguments.memory_check,
             ..Settings::default()

@@ -1,5 +1,6 @@
 //! The state of the image being recorded, and the run token that guards it.
 
+use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::ops::{Deref, DerefMut};
 use core::ptr::NonNull;
@@ -8,6 +9,7 @@ use backspool_runtime::Machine;
 use backspool_runtime::stacks::Slot;
 
 use crate::calls::Call;
+use crate::chaos::Chaos;
 use crate::clock::Clock;
 use crate::launch::Identity;
 use crate::marks::Marks;
@@ -24,6 +26,7 @@ pub struct Image {
     /// The thread whose registers are in the machine: the one that last held the token.
     pub current: Slot,
     pub schedule: Schedule,
+    pub chaos: Option<Box<Chaos>>,
     pub futexes: Futexes,
     pub journal: Journal,
     pub clock: Clock,

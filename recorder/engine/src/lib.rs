@@ -9,6 +9,7 @@ extern crate alloc;
 
 mod bundles;
 mod calls;
+mod chaos;
 mod clock;
 mod cpu;
 mod descriptors;
@@ -23,8 +24,11 @@ pub mod protocol;
 mod run;
 mod signals;
 mod snapshot;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+pub mod strategy;
 pub mod table;
 mod threads;
 mod trace;
 
+pub use chaos::Random;
 pub use launch::main;

@@ -15,6 +15,12 @@ use crate::image::Image;
 #[derive(Default)]
 pub struct Marks(BTreeMap<Address, Mark>);
 
+impl Marks {
+    pub fn has(&self, address: Address) -> bool {
+        self.0.contains_key(&address)
+    }
+}
+
 /// The mark for the NUL-terminated symbol name that `text` starts with.
 fn mark_for(text: &[u8]) -> Option<Mark> {
     const NAMES: [(&[u8], Mark); 6] = [
@@ -86,6 +92,7 @@ impl Image {
     pub fn forget_marks(&mut self, span: Span) {
         if self.marks.0.extract_if(span.start..span.end(), |_, _| true).count() > 0 {
             self.machine.remove_breakpoints(|address| span.contains(address));
+            self.place_traps();
         }
     }
 

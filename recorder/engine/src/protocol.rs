@@ -12,6 +12,8 @@ use backspool_trace_format::{
 };
 use rkyv::{Archive, Deserialize, Serialize};
 
+use crate::strategy::{Sighting, Strategy};
+
 /// The exit status of a recording that failed for a reason of backspool's own.
 pub const RECORDER_FAILED: u8 = 125;
 
@@ -33,6 +35,12 @@ pub struct Tree {
     pub root_pid: u32,
     /// How to record.
     pub settings: Settings,
+    /// Under chaos, the sum of each image's digest of its schedule.
+    pub schedule: AtomicU64,
+    /// For each [trap](crate::strategy::Trap), not zero while it holds a thread.
+    pub caught: [AtomicU32; 2],
+    /// Under chaos, the ways that processes have opened for something else to wake them.
+    pub wakers: AtomicU32,
     /// How the paths of bundles of translated code start. With an empty one, none are used.
     pub bundle_prefix: ShortPath,
     /// A bit for each hash of a device and inode: set once any process has mapped such a file.
@@ -74,6 +82,8 @@ pub struct Settings {
     pub seed: u64,
     /// Not zero to schedule threads adversarially.
     pub chaos: u32,
+    /// How to do that.
+    pub strategy: Strategy,
     /// Not zero to translate one instruction at a time and chain nothing. Tests use it.
     pub plain_translation: u32,
     /// If not zero, a digest of all memory is logged once in so many system calls.
@@ -95,8 +105,12 @@ pub struct LogHeader {
     pub written: AtomicU64,
     /// The ticks, pc and thread of the last call that could block, where a kill is likely to find it.
     pub last_wait: [AtomicU64; 3],
+    /// Under chaos: the monotonic time until which every thread waits, or zero if one does not.
+    pub sleeps_until: AtomicU64,
+    /// How often that has been set.
+    pub sleep_count: AtomicU64,
     /// Keeps the two sides on separate cache lines.
-    pub padding: [u64; 12],
+    pub padding: [u64; 10],
     /// Bytes that the supervisor has copied out.
     pub drained: AtomicU64,
     /// A shared futex. After a [`Message::Drain`] the supervisor drains, adds one and wakes it.
@@ -149,6 +163,10 @@ pub enum Message {
         /// How it was translated.
         fast_loop: bool,
     },
+    /// What a survey saw.
+    Sightings(Vec<Sighting>),
+    /// The path of a file that a surveyed run changes, or a port that it binds.
+    Claim(Vec<u8>),
     /// This image's ring is filling up.
     Drain(ImageId),
     /// The root process is about to end in this way. Carries a socket. The supervisor finishes the

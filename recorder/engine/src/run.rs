@@ -30,8 +30,11 @@ impl Running {
                 self.commit(EventKind::Input(values));
                 self.machine.finish_input(values);
             }
-            Exit::Breakpoint => self.note_mark(),
-            Exit::Watch => unreachable!("a recording watches nothing"),
+            Exit::Breakpoint => {
+                self.note_mark();
+                self.spring_traps();
+            }
+            Exit::Watch => self.survey_instruction(),
             Exit::Fault(fault) => {
                 self.commit(EventKind::Fault);
                 self.raise(fault.info(), fault.trap);

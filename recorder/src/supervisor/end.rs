@@ -56,6 +56,7 @@ impl Supervisor<'_> {
         self.tree.close();
         self.images.cut_off(self.tree.elapsed());
         self.report();
+        self.answer_hunt();
         let exit_status = match end.reason {
             Reason::LaunchFailed(errno) => Some(self.give_up(errno)),
             Reason::Finished(ending) => self.conclude(Some(ending), &end),

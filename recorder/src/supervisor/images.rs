@@ -20,6 +20,8 @@ pub struct Images {
     live: BTreeMap<ImageId, Log>,
     ended: Vec<(ImageId, Pending, Option<Loss>)>,
     seen: HashSet<ImageId>,
+    /// Processes that have no log any more, and may not be gone yet. Only a hunt lists them.
+    pub leaving: Option<Vec<Process>>,
     buffer: Vec<u8>,
     timed_out: bool,
     /// Bytes drained since the last [`Self::take`].
@@ -108,6 +110,11 @@ impl Images {
                 began: log.began,
             });
             self.ended.push((id, log.pending, log.timed_out.then_some(Loss::TimedOut).or(loss)));
+            if let Some(leaving) =
+                self.leaving.as_mut().filter(|_| !matches!(log.ending, Some(Ending::Executed(_))))
+            {
+                leaving.push(log.process);
+            }
         }
     }
 
@@ -128,6 +135,17 @@ impl Images {
             log.process.signal(signal);
             log.process.signal(Signal::SIGCONT);
         }
+    }
+
+    pub fn logs(&self) -> impl Iterator<Item = &Log> {
+        self.live.values()
+    }
+
+    /// Whether every process that is left of so many images has a log.
+    pub fn accounts_for(&mut self, begun: usize) -> bool {
+        let Some(leaving) = &mut self.leaving else { return false };
+        leaving.retain(|process| !process.has_ended());
+        leaving.is_empty() && self.seen.len() == begun
     }
 
     pub fn any_running(&self) -> bool {

@@ -6,9 +6,11 @@
 
 mod channel;
 mod copies;
+mod deadlock;
 mod end;
 mod held;
 mod history;
+mod hunted;
 mod images;
 mod log;
 mod mapped;
@@ -42,7 +44,7 @@ use crate::output::Output;
 use crate::store::bundles::Bundler;
 use crate::store::{Item, Sink, Store};
 use crate::system::Process;
-use crate::{Keep, Options, Settings};
+use crate::{Findings, Keep, Options, Settings};
 
 const DRAIN_INTERVAL: Duration = Duration::from_millis(10);
 /// The supervisor's own death loses this much. Flushing more often makes chunks compress worse.
@@ -88,12 +90,16 @@ struct Supervisor<'a> {
     images: Images,
     history: History,
     files: MappedFiles,
+    findings: Findings,
+    detector: deadlock::Detector,
     bundler: Bundler,
     /// The images that have asked for room.
     filling: Vec<ImageId>,
     warned: HashSet<String>,
     /// How many steps of the [`ESCALATION`] have been taken.
     escalation: usize,
+    /// A deadlock counts as a timeout, from the moment that it is seen.
+    deadlocked_at: Option<Duration>,
     end: Option<End>,
 }
 
@@ -132,12 +138,16 @@ pub(crate) fn run(setup: Setup<'_>) {
         images: Images::default(),
         history: History::new(options.last),
         files: MappedFiles::default(),
+        findings: Findings::default(),
+        detector: deadlock::Detector::default(),
         bundler: Bundler::new(code_cache),
         filling: Vec::new(),
         warned: HashSet::new(),
         escalation: 0,
+        deadlocked_at: None,
         end: None,
     };
+    supervisor.images.leaving = options.exchange.as_ref().map(|_| Vec::new());
     let end = supervisor.watch();
     supervisor.finish(end);
 }
@@ -164,6 +174,7 @@ impl Supervisor<'_> {
             if last_drain.elapsed() >= DRAIN_INTERVAL {
                 last_drain = Instant::now();
                 self.images.drain_all();
+                self.look_for_deadlock();
                 self.enforce_timeout();
                 if self.images.has_started && self.options.keep == Keep::Always {
                     // If this fails, it is tried again at the end and reported there.
@@ -219,6 +230,8 @@ impl Supervisor<'_> {
                 .pop()
                 .into_iter()
                 .for_each(|socket| self.history.add_copy(frozen, socket)),
+            Message::Sightings(sightings) => self.add_sightings(sightings),
+            Message::Claim(name) => self.add_claim(name),
             Message::BeforeWrite { device, inode } => {
                 let socket = descriptors.pop();
                 if socket.is_some_and(|socket| self.files.before_write((device, inode), socket)) {
@@ -248,7 +261,7 @@ impl Supervisor<'_> {
     }
 
     fn enforce_timeout(&mut self) {
-        let Some(timeout) = self.options.timeout else { return };
+        let Some(timeout) = self.deadlocked_at.or(self.options.timeout) else { return };
         let Some(&(signal, delay)) = ESCALATION.get(self.escalation) else { return };
         let ended_in_time = self.escalation == 0 && self.end.is_some();
         if ended_in_time
@@ -256,7 +269,7 @@ impl Supervisor<'_> {
         {
             return;
         }
-        if self.escalation == 0 {
+        if self.escalation == 0 && self.deadlocked_at.is_none() {
             self.console.say(format_args!("the command timed out after {timeout:?}"));
         }
         self.escalation += 1;

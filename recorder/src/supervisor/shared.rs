@@ -61,6 +61,25 @@ impl SharedTree {
         Features(tried & Features::of_host().0)
     }
 
+    /// The monotonic clock, in nanoseconds, when the recording is so old.
+    pub fn clock_at(&self, age: std::time::Duration) -> u64 {
+        self.start_time.saturating_add(age.as_nanos() as u64)
+    }
+
+    /// How many images have been given an id.
+    pub fn images_begun(&self) -> usize {
+        // SAFETY: as for `close`.
+        unsafe {
+            (*self.map.as_ptr().cast::<Tree>()).next_image.load(Ordering::SeqCst).wrapping_sub(1)
+                as usize
+        }
+    }
+
+    pub fn schedule(&self) -> u64 {
+        // SAFETY: as for `close`.
+        unsafe { (*self.map.as_ptr().cast::<Tree>()).schedule.load(Ordering::Relaxed) }
+    }
+
     /// Tells the engines to log no more.
     pub fn close(&self) {
         // SAFETY: the mapping holds a `Tree` and cannot shrink, and only an atomic is touched.
@@ -134,6 +153,14 @@ impl Ring {
     pub fn skip(&self) {
         let written = self.header().written.load(Ordering::Acquire);
         self.header().drained.store(written, Ordering::Release);
+    }
+
+    /// Until when the image says that it sleeps, and how often it has said so.
+    pub fn sleep(&self) -> (u64, u64) {
+        (
+            self.header().sleeps_until.load(Ordering::SeqCst),
+            self.header().sleep_count.load(Ordering::SeqCst),
+        )
     }
 
     /// Wakes an engine that waits for room.

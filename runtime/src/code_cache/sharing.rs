@@ -21,7 +21,7 @@ pub struct Sharing {
 impl CodeCache {
     /// The body of a bundle's unit at `pc`. `source` is what is mapped there.
     pub fn find_bundled(&mut self, pc: Address, way: Way, source: Source) -> Option<u64> {
-        if self.sharing.prefix.is_empty() {
+        if self.sharing.prefix.is_empty() || self.options.watch_reads || self.options.watch_writes {
             return None;
         }
         if !self.sharing.sources.iter().any(|known| known.0 == source) {

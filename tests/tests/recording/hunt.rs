@@ -1,6 +1,6 @@
 //! `hunt`.
 
-use backspool_tests::{Outcome, Scratch, run};
+use backspool_tests::{Outcome, Scratch, compile, run, tests_folder};
 use serde_json::Value;
 
 use crate::{assert_refusal, info, names_in};
@@ -31,7 +31,7 @@ fn it_keeps_the_run_that_fails_and_runs_alone_those_that_share_a_file() {
     assert_eq!(facts, ["true", "5", "104", "1", "\"found.spool\""]);
     let summary = info(&scratch, &scratch.path("found.spool"));
     assert_eq!((&summary["seed"], &summary["chaos"]), (&104.into(), &true.into()));
-    assert_eq!(names_in(&scratch.folder()), ["count", "found.spool"]);
+    assert_eq!(names_in(&scratch.folder()), ["count", "found.passing.spool", "found.spool"]);
 }
 
 #[test]
@@ -62,4 +62,46 @@ fn a_hang_or_a_kill_is_a_failure_and_a_missing_program_is_not() {
         125,
         "command not found",
     );
+}
+
+fn racing(arguments: &str) -> String {
+    let program =
+        compile(&tests_folder().join("tests/recording/programs/racing.c"), &["-O2", "-pthread"]);
+    format!("exec '{}' {arguments}", program.display())
+}
+
+#[test]
+fn it_gets_between_the_load_and_store_of_one_instruction_unless_that_is_locked() {
+    let scratch = Scratch::new();
+    let (outcome, findings) = hunt(&scratch, "--runs 60 --seed 1", &racing("unlocked"));
+    outcome.assert_code(1);
+    scratch.replay(&scratch.path("found.spool")).assert_code(1);
+    scratch.replay(&scratch.path(findings["passing"].as_str().unwrap())).assert_code(0);
+
+    let (outcome, findings) = hunt(&scratch, "--runs 20 --seed 1", &racing("locked"));
+    outcome.assert_code(0);
+    assert!(
+        findings["sites"].as_u64() > Some(0) && findings["schedules"].as_u64() > Some(5),
+        "{findings}"
+    );
+}
+
+#[test]
+fn it_sees_a_deadlock_at_once_and_only_where_nothing_can_end_it() {
+    let scratch = Scratch::new();
+    let (outcome, findings) = hunt(&scratch, "--timeout 1h", &racing("stuck"));
+    assert_eq!(findings["outcome"], "deadlocked, or would have timed out", "{outcome}");
+    scratch.verify(&scratch.path("found.spool")).assert_code(0);
+    for waker in ["timer", "timeout", "child"] {
+        hunt(&scratch, "--runs 1 --timeout 1h", &racing(waker)).0.assert_code(0);
+    }
+}
+
+#[test]
+fn runs_that_bind_one_port_go_alone() {
+    let port = std::net::UdpSocket::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
+    let (outcome, findings) =
+        hunt(&Scratch::new(), "--runs 5 --jobs 2", &racing(&format!("port {port}")));
+    assert!(outcome.assert_code(0).stderr_text().contains(&format!("uses port {port},")));
+    assert_eq!(findings["jobs"], 1);
 }

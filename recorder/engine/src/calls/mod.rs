@@ -47,10 +47,19 @@ impl Running {
         let number = self.machine[Rax] as u32;
         let arguments = [Rdi, Rsi, Rdx, R10, R8, R9].map(|register| self.machine[register]);
         self.schedule.charge_for_call();
-        let result = match self.apply_filters(number, &arguments) {
+        if self.chaos.is_none() {
+            self.make_call(number, &arguments);
+        } else if self.before_chaotic_call(number, &arguments) {
+            self.make_call(number, &arguments);
+            self.after_chaotic_call(number);
+        }
+    }
+
+    fn make_call(&mut self, number: u32, arguments: &[u64; 6]) {
+        let result = match self.apply_filters(number, arguments) {
             Some(result) => result,
-            None if self.transfer_directly(number, &arguments) => return,
-            None => self.dispatch(number, &arguments),
+            None if self.transfer_directly(number, arguments) => return,
+            None => self.dispatch(number, arguments),
         };
         if result == Err(RESTART) {
             return self.commit_effects();

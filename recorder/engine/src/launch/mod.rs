@@ -41,6 +41,12 @@ pub struct Identity {
     arguments: Vec<Vec<u8>>,
 }
 
+impl Identity {
+    pub fn executable(&self) -> &[u8] {
+        &self.executable
+    }
+}
+
 /// Records the image that the handoff describes.
 pub fn main() -> ! {
     let host_mask = signals::set_host_mask(signals::EVERYTHING);
@@ -57,6 +63,7 @@ pub fn main() -> ! {
         running.fail_to_start(handoff.origin, errno);
     }
     drop(handoff);
+    running.maybe_delay_process();
     running.run()
 }
 
@@ -95,7 +102,8 @@ fn create(handoff: &Handoff, inheritance: Inheritance, mask: u64) -> Result<Runn
             limits,
         )),
         current: Slot(0),
-        schedule: Schedule::new(settings, handoff.image, clock.now()),
+        schedule: Schedule::new(clock.now()),
+        chaos: None,
         futexes: Default::default(),
         snapshots: crate::snapshot::Snapshots::new(clock.now()),
         journal,
@@ -127,6 +135,8 @@ impl Running {
         self.identity.arguments = program.arguments(arguments);
         self.identity.executable = kernel::path_of(program.elf.file.0);
         let loaded = self.load(&program)?;
+        self.start_chaos();
+        self.vary_addresses();
         let mut registers = Registers {
             pc: loaded.first_instruction,
             flags: self.machine.flags,

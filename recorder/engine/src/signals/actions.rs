@@ -104,6 +104,14 @@ impl Actions {
         }
     }
 
+    /// Whether it has a handler for a signal that can come at any moment, the C library's own aside.
+    pub fn handles_asynchronous(&self) -> bool {
+        const OF_THE_LIBRARY: u64 = bit(32) | bit(33);
+        catchable().any(|signal| {
+            bit(signal) & (FAULTS | OF_THE_LIBRARY) == 0 && self.get(signal).handler > IGNORE
+        })
+    }
+
     pub fn get(&self, signal: u32) -> Action {
         self.0[signal as usize - 1]
     }

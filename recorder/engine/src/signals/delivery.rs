@@ -67,6 +67,7 @@ impl Running {
             return self.raise(Fault::PROTECTION.info(), trap);
         }
         let thread = self.thread_mut();
+        thread.chaos.handlers += 1;
         let deferred = if action.has(SA_NODEFER) { 0 } else { bit(signal) };
         thread.signals.mask =
             thread.signals.wait_mask.take().unwrap_or(thread.signals.mask) & !UNBLOCKABLE;

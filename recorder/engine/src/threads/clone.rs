@@ -194,6 +194,7 @@ impl Image {
             tid_word: request.address_if(CLONE_CHILD_CLEARTID, request.child_tid),
             robust_list: Address(0),
             waits_on: None,
+            chaos: Default::default(),
             tracing: ptrace::Tracing::default(),
             exec_strings: Strings::default(),
         }
@@ -271,6 +272,7 @@ impl Running {
             (thread.id, thread.first_registers.as_deref().cloned().unwrap_or_default());
         let slot = self.threads.add(thread)?;
         self.journal.effect(Effect::SetThread(Box::new((id, registers))));
+        self.prepare_thread(slot);
         let birth =
             Box::into_raw(Box::new(Birth { image: self.pointer(), request: *request, creator }));
         // SAFETY: signals are blocked, the slot is new, and the box is freed only by its thread.
@@ -288,6 +290,10 @@ impl Running {
         let is_there = self.threads.get(slot).is_some_and(|thread| thread.id == id);
         if let (Ok(tid), true) = (result, is_there) {
             self.announce(slot, tid as u32, request, creator);
+            // Its priority decides when it first runs, and not how long the kernel takes to start it.
+            if self.chaos.is_some() && request.has(CLONE_THREAD) && !request.has(CLONE_VFORK) {
+                token::enqueue(slot);
+            }
         } else if result.is_err() {
             // SAFETY: no thread was made to free it.
             drop(unsafe { Box::from_raw(birth) });
@@ -340,6 +346,7 @@ impl Running {
         image.snapshots.forked(image.clock.now());
         image.machine.skip_new_starts();
         image.note_start(Origin::Fork(parent));
+        image.start_chaos();
         image.apply_fork_advice();
         image.enter_child(request);
         image.commit(EventKind::Syscall {

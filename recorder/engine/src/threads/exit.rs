@@ -56,6 +56,7 @@ impl Running {
         self.release_tracees();
         self.note(NoteKind::ThreadEnded);
         self.thread_mut().has_ended = true;
+        self.chaotic_exit();
         self.release();
     }
 

@@ -62,7 +62,7 @@ impl Futexes {
 }
 
 /// Sleeps until the token is handed to this thread, the deadline passes or a signal is caught.
-pub(super) fn sleep_until_granted(deadline: Option<Deadline>) -> Result {
+pub fn sleep_until_granted(deadline: Option<Deadline>) -> Result {
     let host = HostThread::current();
     let clock = if deadline.is_some_and(|deadline| deadline.is_realtime) {
         FUTEX_CLOCK_REALTIME
@@ -182,7 +182,10 @@ impl Running {
         deadline: Option<Deadline>,
     ) -> Result {
         let slot = self.current;
-        self.futexes.0.entry(address).or_default().push_back((slot, bits));
+        // Linux promises no order among waiters.
+        let goes_first = self.chaos.as_mut().is_some_and(|chaos| chaos.random.one_in(2));
+        let queue = self.futexes.0.entry(address).or_default();
+        queue.insert(if goes_first { 0 } else { queue.len() }, (slot, bits));
         self.thread_mut().waits_on = Some(address);
         self.note(NoteKind::Wait(address));
         let result = self.blocking(|| sleep_until_granted(deadline));

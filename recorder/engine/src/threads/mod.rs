@@ -7,7 +7,7 @@ pub mod host;
 mod owned_futex;
 mod ptrace;
 mod schedule;
-mod token;
+pub mod token;
 
 use alloc::boxed::Box;
 use alloc::collections::VecDeque;
@@ -20,11 +20,12 @@ use backspool_runtime::stacks::Slot;
 use backspool_runtime::sys::{Errno, Result};
 use backspool_runtime::{Parked, Resting};
 use backspool_trace_format::{Address, Registers, ThreadId};
-pub use futex::Futexes;
+pub use futex::{Deadline, Futexes, sleep_until_granted};
 pub use schedule::Schedule;
 pub use token::hold_token_alone;
 
 use crate::calls::{Filters, Limits, Strings};
+use crate::chaos::ThreadChaos;
 use crate::descriptors::Descriptors;
 use crate::signals::{Actions, ThreadSignals};
 use host::HostThread;
@@ -51,6 +52,7 @@ pub struct Thread {
     pub robust_list: Address,
     /// The futex that it is queued on.
     pub waits_on: Option<Address>,
+    pub chaos: ThreadChaos,
     pub tracing: ptrace::Tracing,
     pub exec_strings: Strings,
 }
@@ -81,6 +83,7 @@ impl Thread {
             tid_word: Address(0),
             robust_list: Address(0),
             waits_on: None,
+            chaos: Default::default(),
             tracing: ptrace::Tracing::default(),
             exec_strings: Strings::default(),
         }

@@ -6,12 +6,11 @@
 
 use backspool_runtime::stacks::Slot;
 use backspool_runtime::sys::{Result, Sysno};
-use backspool_trace_format::{EventKind, ImageId, NoteKind, Ticks};
+use backspool_trace_format::{EventKind, NoteKind, Ticks};
 
 use super::token;
-use crate::image::Running;
+use crate::image::{Image, Running};
 use crate::kernel;
-use crate::protocol::Settings;
 use crate::trace::Channel;
 
 /// The ticks between two looks at signals, the clock and waiting threads: about 50 µs.
@@ -27,41 +26,23 @@ pub struct Schedule {
     /// When the running thread was first seen to keep another waiting.
     contended_since: Option<u64>,
     last_heartbeat: u64,
-    chaos: Option<Chaos>,
-}
-
-/// A seeded source of hostile choices.
-struct Chaos(u64);
-
-impl Chaos {
-    /// SplitMix64, scaled.
-    fn below(&mut self, bound: u64) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        (u128::from(mixed ^ mixed >> 31) * u128::from(bound) >> 64) as u64
-    }
-
-    /// Turns of every order of magnitude are about as likely.
-    fn budget(&mut self) -> u64 {
-        let magnitude = self.below(u64::from(BUDGET.ilog2()) + 1);
-        1 + self.below(1 << magnitude)
-    }
 }
 
 impl Schedule {
-    pub fn new(settings: Settings, image: ImageId, now: u64) -> Self {
-        let chaos =
-            (settings.chaos != 0).then_some(Chaos(settings.seed ^ u64::from(image.0) << 32));
-        Self { next_look: Ticks(0), contended_since: None, last_heartbeat: now, chaos }
+    pub fn new(now: u64) -> Self {
+        Self { next_look: Ticks(0), contended_since: None, last_heartbeat: now }
     }
 
     pub fn charge_for_call(&mut self) {
         self.next_look.0 = self.next_look.0.saturating_sub(CALL_COST);
     }
+}
 
-    fn renew_budget(&mut self, now: Ticks) {
-        self.next_look.0 = now.0 + self.chaos.as_mut().map_or(BUDGET, Chaos::budget);
+impl Image {
+    fn renew_budget(&mut self) {
+        let budget =
+            self.chaos.as_mut().map_or(BUDGET, |chaos| 16 * chaos.random.magnitude(BUDGET / 16));
+        self.schedule.next_look.0 = self.machine.ticks.0 + budget;
     }
 }
 
@@ -79,9 +60,7 @@ impl Running {
         self.publish_position();
         let image = &mut **self;
         image.machine.rest(&mut image.threads[image.current].resting);
-        if let Some(chaos) = &mut self.schedule.chaos {
-            token::rotate(chaos.below(token::waiting().into()) as u32);
-        }
+        self.choose_successor();
         token::release();
     }
 
@@ -113,7 +92,8 @@ impl Running {
             None => image.machine.unpark(&image.threads[slot].parked),
         }
         image.schedule.contended_since = None;
-        image.schedule.renew_budget(image.machine.ticks);
+        image.renew_budget();
+        image.note_choice(image.thread().id.0.into());
     }
 
     /// Whether another thread is ready to run.
@@ -123,31 +103,25 @@ impl Running {
 
     /// What the running thread does each time its budget is spent.
     pub fn look_around(&mut self) {
-        let (now, ticks) = (self.clock.now(), self.machine.ticks);
-        self.schedule.renew_budget(ticks);
+        let now = self.clock.now();
+        self.renew_budget();
         if now - self.schedule.last_heartbeat >= HEARTBEAT {
             self.schedule.last_heartbeat = now;
             self.note(NoteKind::Heartbeat);
             self.publish_features();
         }
         self.snapshot_if_due(now);
-        if !self.is_contended() {
-            return;
-        }
-        if let Some(chaos) = &mut self.schedule.chaos {
-            // A budget always ends at a tick, and a race may need a switch between two.
-            let stop = chaos.below(64);
-            let stop = self.machine.pc + stop;
-            match self.machine.walk_to(stop) {
-                backspool_runtime::Exit::Arrived => self.blocking(|| ()),
-                exit => self.handle(exit),
-            }
-        } else if now - *self.schedule.contended_since.get_or_insert(now) >= TURN {
+        let turn = self.chaotic_turn().unwrap_or(TURN);
+        if self.is_contended() && now - *self.schedule.contended_since.get_or_insert(now) >= turn {
+            self.lower_priority();
             self.blocking(|| ());
+        } else if self.chaos.is_some() {
+            self.chaotic_look();
         }
     }
 
     pub fn sched_yield(&mut self) -> Result {
+        self.lower_priority();
         if self.is_contended() {
             self.blocking(|| Ok(0))
         } else {

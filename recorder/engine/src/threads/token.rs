@@ -93,9 +93,16 @@ pub fn enqueue(slot: Slot) {
     locked(|| push(slot));
 }
 
-/// Sends the first `count` threads in the queue to its back. Only the holder may.
-pub fn rotate(count: u32) {
-    locked(|| (0..count).filter_map(|_| pop()).for_each(push));
+/// Brings the thread of the highest rank to the front, and returns that. Only the holder may.
+pub fn promote(rank: impl Fn(Slot) -> i64) -> Option<i64> {
+    locked(|| {
+        let next = |&link: &u32| Some(linked(link)?.behind.load(Relaxed));
+        let links =
+            core::iter::successors(Some(FIRST.load(Relaxed)), next).take_while(|&link| link != 0);
+        let (best, place) = links.map(|link| rank(Slot(link - 1))).zip(0..).max()?;
+        (0..place).filter_map(|_| pop()).for_each(push);
+        Some(best)
+    })
 }
 
 /// Keeps the token from the threads of a process that is about to end. Only the holder may.

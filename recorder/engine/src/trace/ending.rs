@@ -13,6 +13,7 @@ impl Image {
     pub fn close_log(&mut self, ending: Ending) {
         self.commit_effects();
         self.snapshot_at_end(ending);
+        self.report_survey();
         self.commit(EventKind::End(ending));
         self.note(NoteKind::Ended(ending));
         self.publish_features();

@@ -122,6 +122,10 @@ impl Journal {
         }
     }
 
+    pub fn publish_sleep(&self, until: u64) {
+        self.ring.set_sleep(until);
+    }
+
     pub fn has_effects(&self) -> bool {
         !self.event.effects.is_empty()
     }

@@ -123,6 +123,13 @@ impl Ring {
         self.header().written.store(self.written, Ordering::Release);
     }
 
+    pub fn set_sleep(&self, until: u64) {
+        if self.is_open {
+            self.header().sleep_count.fetch_add(1, Ordering::SeqCst);
+            self.header().sleeps_until.store(until, Ordering::SeqCst);
+        }
+    }
+
     /// Logs one frame.
     pub fn append(&mut self, stream: Stream, record: &[u8], payload: &[u8]) {
         let header = Header { stream, record_size: record.len(), payload_size: payload.len() };
