@@ -74,5 +74,12 @@ fn settle() {
     if let Ok((_, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
         let _ = setrlimit(Resource::RLIMIT_NOFILE, hard, hard);
     }
+    // Left to itself, glibc gives each batch back to the kernel, and faults the next one in again.
+    #[cfg(target_env = "gnu")]
+    // SAFETY: it only sets numbers.
+    unsafe {
+        libc::mallopt(libc::M_MMAP_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 16 << 20);
+    }
     let _ = prctl::set_name(c"backspool-super");
 }

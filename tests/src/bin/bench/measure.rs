@@ -14,6 +14,8 @@ pub struct Cost {
     pub wall: Duration,
     /// User and system time of all its processes, detached ones too.
     pub cpu: Duration,
+    /// The part of that which detached processes took.
+    pub detached_cpu: Duration,
     /// The peak resident bytes of its largest process, detached ones aside.
     pub memory: u64,
     /// The peak resident bytes of its largest detached process.
@@ -50,6 +52,7 @@ pub fn cost_of(command: &mut Command, expected_code: i32) -> Cost {
     cost.wall = start.elapsed();
     while let Some((_, detached)) = reap(-1) {
         cost.cpu += detached.cpu;
+        cost.detached_cpu += detached.cpu;
         cost.detached_memory = cost.detached_memory.max(detached.memory);
     }
     if status != expected_code << 8 {
@@ -93,6 +96,7 @@ pub fn interleaved<V>(runs: u32, variants: &[V], mut measure: impl FnMut(&V) -> 
         Cost {
             wall: median(costs().map(|cost| cost.wall)),
             cpu: median(costs().map(|cost| cost.cpu)),
+            detached_cpu: median(costs().map(|cost| cost.detached_cpu)),
             memory: median(costs().map(|cost| cost.memory)),
             detached_memory: median(costs().map(|cost| cost.detached_memory)),
         }

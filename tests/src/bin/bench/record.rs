@@ -20,7 +20,8 @@ pub struct Options {
     /// Makes every input this many times larger.
     #[arg(long, default_value_t = 1)]
     scale: u64,
-    /// Compares CPU time, the supervisor's included, instead of wall time. It suits a busy machine.
+    /// Compares CPU time instead of wall time, which suits a busy machine. The supervisor's share
+    /// follows each ratio, and is not in it.
     #[arg(long)]
     cpu: bool,
 }
@@ -105,7 +106,9 @@ fn measure(workload: &Workload, options: &Options, runs: u32) -> Vec<f64> {
     let costs = interleaved(runs, &variants, |&(column, is_pinned)| {
         if is_pinned { on_one_core(|| subject.measure(column)) } else { subject.measure(column) }
     });
-    let time = |cost: &Cost| -> Duration { if options.cpu { cost.cpu } else { cost.wall } };
+    let time = |cost: &Cost| -> Duration {
+        if options.cpu { cost.cpu.saturating_sub(cost.detached_cpu) } else { cost.wall }
+    };
     let natives = &costs[options.columns.len()..];
     let ratios = options.columns.iter().zip(&costs).map(|(column, cost)| {
         time(cost).div_duration_f64(time(&natives[usize::from(column.is_pinned())]))
@@ -113,7 +116,11 @@ fn measure(workload: &Workload, options: &Options, runs: u32) -> Vec<f64> {
     let ratios: Vec<f64> = ratios.collect();
     let trace = subject.scratch.path("trace.spool").metadata().expect("there is a trace");
     let mut cells = vec![workload.title.to_owned(), table::milliseconds(time(&natives[0]))];
-    cells.extend(ratios.iter().copied().map(table::ratio));
+    cells.extend(ratios.iter().zip(&costs).map(|(&ratio, cost)| {
+        let supervisor = ratio * cost.detached_cpu.div_duration_f64(time(cost));
+        let shown = (options.cpu && supervisor > 0.0).then(|| format!(" + {supervisor:.2}"));
+        table::ratio(ratio) + &shown.unwrap_or_default()
+    }));
     cells.extend(
         [trace.len(), recorded.memory.saturating_sub(natives[0].memory)].map(table::mebibytes),
     );
