@@ -21,6 +21,7 @@ mod budget;
 mod control;
 mod estimate;
 mod features;
+mod inexact;
 mod probes;
 mod rewrite;
 mod select;

@@ -8,6 +8,7 @@ use iced_x86::{Decoder, DecoderError, DecoderOptions, FlowControl, Instruction, 
 use crate::assist::Assist;
 use crate::budget::Test;
 use crate::estimate::Estimate;
+use crate::inexact::is_inexact;
 use crate::unit::{Program, Request};
 
 /// A forward jump no longer than this is followed, and costs nothing.
@@ -47,7 +48,6 @@ pub enum Kind {
 
 impl Kind {
     fn of(instruction: &Instruction, emulates_estimates: bool) -> Self {
-        use Mnemonic::{F2xm1, Fcos, Fpatan, Fprem, Fprem1, Fptan, Fsin, Fsincos, Fyl2x, Fyl2xp1};
         if emulates_estimates && Estimate::of(instruction).is_some() {
             return Self::Assist(Assist::Estimate);
         }
@@ -55,10 +55,7 @@ impl Kind {
             return Self::Assist(assist);
         }
         match (instruction.flow_control(), instruction.mnemonic()) {
-            (
-                _,
-                F2xm1 | Fcos | Fpatan | Fprem | Fprem1 | Fptan | Fsin | Fsincos | Fyl2x | Fyl2xp1,
-            ) => Self::Inexact,
+            _ if is_inexact(instruction) => Self::Inexact,
             (_, Mnemonic::Syscall) => Self::Syscall,
             (FlowControl::ConditionalBranch, _) => Self::Conditional,
             (FlowControl::UnconditionalBranch, _) => Self::Jump,

@@ -334,10 +334,7 @@ impl Emitter<'_> {
             Kind::IndirectJump => self.indirect_jump(&instruction),
             Kind::IndirectCall => self.indirect_call(&instruction),
             Kind::Return => self.ret(&instruction),
-            Kind::Inexact => {
-                self.plain(index);
-                leave(&mut self.out.hot, Reason::Inexact, Address(instruction.next_ip()), None);
-            }
+            Kind::Inexact => self.inexact(index),
             Kind::Syscall => self.syscall(&instruction),
             Kind::Assist(assist) => self.leave_for_assist(&instruction, assist),
         }

@@ -37,6 +37,8 @@ use crate::{layout, switch};
 pub const CODE_WINDOW: usize = 1024;
 /// How many instructions one unit may have.
 pub const UNIT_INSTRUCTIONS: usize = 64;
+/// Dead units may take this much room, or as much as the live ones, before the cache starts afresh.
+const TOLERATED_WASTE: u64 = 8 << 20;
 const LARGEST_UNIT: u64 = 64 << 10;
 /// After the bundles come the shared routines, then room for one temporary unit.
 const ROUTINES: u64 = layout::BUNDLES.end().0;
@@ -69,6 +71,8 @@ pub struct CodeCache {
     indexed_units: usize,
     hot: u64,
     cold: u64,
+    /// How much of the hot code is dead.
+    waste: u64,
     temporary: (Address, Vec<Spot>),
     /// Changes whenever a host address that was handed out may have become invalid.
     pub generation: u64,
@@ -118,6 +122,7 @@ impl CodeCache {
             indexed_units: 0,
             hot: HOT_START,
             cold: COLD_START,
+            waste: 0,
             temporary: Default::default(),
             generation: 0,
         };
@@ -143,6 +148,7 @@ impl CodeCache {
         self.directory.bundles.clear();
         self.sharing.sources.clear();
         self.sharing.reported = 0;
+        self.waste = 0;
         self.units.clear();
         self.spots.clear();
         self.by_page.clear();
@@ -173,7 +179,10 @@ impl CodeCache {
     }
 
     fn make_room(&mut self) -> bool {
-        let is_full = self.hot + LARGEST_UNIT > COLD_START || self.cold + LARGEST_UNIT > COLD_END;
+        let is_wasteful = self.waste > TOLERATED_WASTE.max((self.hot - HOT_START) / 2);
+        let is_full = is_wasteful
+            || self.hot + LARGEST_UNIT > COLD_START
+            || self.cold + LARGEST_UNIT > COLD_END;
         if is_full {
             self.flush();
         }
@@ -301,6 +310,10 @@ impl CodeCache {
         let unit = self.units(bundle).list[index];
         self.generation += 1;
         self.directory.bodies.remove(&(unit.pc, unit.way));
+        if bundle.is_none() {
+            let end = self.units.get(index + 1).map_or(self.hot, |next| next.start.host());
+            self.waste += end - unit.start.host();
+        }
         for landing in self.units(bundle).landings(index) {
             write_jump(landing, self.routines.return_miss);
         }

@@ -1,5 +1,6 @@
 //! Translated code against the CPU itself: registers, flags, memory, faults and ticks.
 
+mod cases;
 mod generator;
 mod guest;
 mod instructions;
