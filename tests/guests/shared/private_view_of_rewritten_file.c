@@ -1,11 +1,16 @@
-// A private mapping shows later writes to its file, in pages that it has not changed.
+// A private mapping follows its file in the pages that it has not changed, whoever writes the file.
 #include "../guest.h"
 
 TEST {
-    int file = file_with("file", "old");
-    volatile char *view = OK(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, file, 0));
+    int file = file_of_pages("file", 2);
+    put(file, "old");
+    volatile char *view = OK(mmap(NULL, 2 * PAGE, READ_WRITE, MAP_PRIVATE, OK(open("file", O_RDONLY)), 0));
+    view[PAGE] = 'x';
     CHECK(*view == 'o');
-    put(file, "new");
-    // POSIX leaves open which it shows. A replay must show the same.
-    observe(view, 3);
+    OK(pwrite(file, "new", 3, 0));
+    CHECK(*view == 'n');
+    EXITS(CHILD(OK(pwrite(file, "child", 5, 0)); OK(pwrite(file, "child", 5, PAGE)); view[PAGE] = 'y'), 0);
+    CHECK(*view == 'c' && view[PAGE] == 'x');
+    OK(ftruncate(file, 0));
+    DIES(CHILD(*view), SIGBUS);
 }

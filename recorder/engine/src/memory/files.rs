@@ -1,7 +1,8 @@
 //! Files that are mapped privately, and must hold still for as long as they are.
 //!
-//! The supervisor stores each from the guest's own descriptor, later. A file that is likely to
-//! change meanwhile is copied here first, and the copy is what the guest maps.
+//! The supervisor stores each from the guest's own descriptor, later. A program that is likely to
+//! change meanwhile is copied here first, and the copy is what the guest maps. Data that is likely
+//! to is not stored at all: it is recorded as shared memory is.
 
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering};
@@ -9,7 +10,7 @@ use core::sync::atomic::{AtomicU64, Ordering};
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use backspool_trace_format::{Backing, FileId, FileOffset, Mapping, Mark, PAGE_SIZE, Span};
 use linux_raw_sys::general::{
-    CLOCK_REALTIME, F_GETFL, O_ACCMODE, O_PATH, O_RDONLY, O_WRONLY, S_IFREG, stat,
+    CLOCK_REALTIME, F_GETFL, O_ACCMODE, O_PATH, O_RDONLY, O_RDWR, O_WRONLY, S_IFREG, stat,
 };
 
 use crate::clock::NANOSECONDS;
@@ -70,6 +71,23 @@ fn copy_of(descriptor: i32) -> Result<File> {
             Err(_) => return Err(Errno::ENOMEM),
         }
     }
+}
+
+/// Whether a private mapping should follow its file as it does natively, at the cost of shared memory.
+pub(super) fn is_volatile_data(descriptor: i32, status: &stat) -> bool {
+    /// Every process would log its own reads of a larger file, where one stored copy serves all.
+    const SMALL: i64 = 64 << 10;
+    const SYSTEM_FOLDERS: [&[u8]; 5] = [b"/etc/", b"/usr/", b"/lib", b"/opt/", b"/nix/"];
+    let is_writable =
+        kernel::control(descriptor, F_GETFL, 0).is_ok_and(|mode| mode as u32 & O_ACCMODE == O_RDWR);
+    let is_users = || {
+        let path = kernel::path_of(descriptor);
+        !SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
+    };
+    let mut magic = [0; 4];
+    (is_writable || status.st_size <= SMALL && is_users())
+        && kernel::read_at(descriptor, 0, &mut magic).is_ok()
+        && magic != *b"\x7fELF"
 }
 
 impl Image {

@@ -14,6 +14,7 @@ const NAME_COLUMN: usize = 73;
 /// One mapping of the host's.
 struct Entry<'a> {
     span: Span,
+    is_shared: bool,
     offset: u64,
     device: &'a str,
     inode: &'a str,
@@ -28,9 +29,17 @@ fn parse(line: &[u8]) -> Option<Entry<'_>> {
     let number = |text| u64::from_str_radix(text, 16).ok();
     let (start, end) = text()?.split_once('-')?;
     let span = Span::between(Address(number(start)?), Address(number(end)?));
-    let (_, offset, device, inode) = (text()?, number(text()?)?, text()?, text()?);
+    let (access, offset, device, inode) = (text()?, number(text()?)?, text()?, text()?);
     let name = fields.next().unwrap_or_default().trim_ascii_start();
-    Some(Entry { span, offset, device, inode, name, details: Vec::new() })
+    Some(Entry {
+        span,
+        is_shared: access.ends_with('s'),
+        offset,
+        device,
+        inode,
+        name,
+        details: Vec::new(),
+    })
 }
 
 impl Image {
@@ -98,7 +107,7 @@ impl Image {
             letter(Protection::READ, 'r'),
             letter(Protection::WRITE, 'w'),
             letter(Protection::EXECUTE, 'x'),
-            if backing == Backing::Shared { 's' } else { 'p' },
+            if entry.is_shared { 's' } else { 'p' },
             entry.device,
             entry.inode,
         );

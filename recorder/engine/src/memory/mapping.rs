@@ -7,7 +7,7 @@ use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use backspool_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Span};
 use linux_raw_sys::general::*;
 
-use super::files::Source;
+use super::files::{Source, is_volatile_data};
 use super::shared::live_protection;
 use crate::image::Image;
 use crate::kernel;
@@ -137,8 +137,12 @@ impl Image {
         if flags & MAP_HUGETLB != 0 {
             return Err(Errno::ENOMEM);
         }
+        let is_code = flags & MAP_DENYWRITE != 0 || protection.allows(Protection::EXECUTE);
+        let is_live = flags & MAP_SHARED != 0
+            || file.is_some_and(|status| !is_code && is_volatile_data(descriptor, &status));
         let span = if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) == 0 {
-            self.find_room(Address(address), pages_at(0, length)?.length, flags)?
+            let zone = flags | if is_live { MAP_SHARED } else { 0 };
+            self.find_room(Address(address), pages_at(0, length)?.length, zone)?
         } else {
             let span = pages_at(address, length)?;
             if flags & MAP_FIXED_NOREPLACE != 0
@@ -151,7 +155,7 @@ impl Image {
         };
         let is_data = protection.allows(Protection::WRITE) && flags & MAP_SHARED == 0;
         self.check_memory_limits(span, span.length, is_data)?;
-        if flags & MAP_SHARED != 0 {
+        if is_live {
             let flags = flags & !(MAP_FIXED_NOREPLACE | MAP_32BIT);
             self.map_shared(span, protection, |view| {
                 // SAFETY: the view's place is free.

@@ -110,8 +110,14 @@ impl Image {
     ) -> Result<()> {
         self.map_shared(to, protection, |view| {
             let how = u64::from(MREMAP_MAYMOVE | MREMAP_FIXED);
-            // SAFETY: with an old length of zero it only adds a mapping, in the view's free place.
-            unsafe { sys::call(Sysno::mremap, [live, 0, view.length, how, view.start.0]) }.map(drop)
+            // SAFETY: the view's place is free, and the old view is about to be dropped.
+            let remap = |length| unsafe {
+                sys::call(Sysno::mremap, [live, length, view.length, how, view.start.0])
+            };
+            // With an old length of zero it only adds a mapping, which a private file does not allow.
+            remap(0)
+                .or_else(|errno| if keep_source { Err(errno) } else { remap(from.length) })
+                .map(drop)
         })?;
         if to.start == from.start || keep_source { Ok(()) } else { self.unmap(from) }
     }
