@@ -14,11 +14,13 @@
 #![forbid(unsafe_code)]
 
 mod build;
+mod daemon;
 pub mod dap;
 pub mod flaky;
 mod run;
 mod scratch;
 
 pub use build::{backspool, compile, compile_text, compile_with, target_folder, tests_folder};
+pub use daemon::Daemon;
 pub use run::{DEADLINE, Outcome, run, run_within};
 pub use scratch::{Recording, Scratch};

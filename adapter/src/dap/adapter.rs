@@ -206,6 +206,9 @@ impl Adapter {
             }
             "__backspool_statistics" => self.statistics(),
             "__backspool_position" => self.position(),
+            "__backspool_overview" => {
+                Ok(json!(self.session.get_mut()?.timeline_mut()?.overview()?))
+            }
             "__backspool_processes" => self.processes(),
             "__backspool_bookmarks" => self.bookmarks(parse(request)?),
             other => self.question(other, parse(request)?),

@@ -37,8 +37,8 @@ impl Client {
         };
         self.send(json!({
             "type": "response",
-            // The schema wants a positive number even where the request had none.
-            "request_seq": request.seq.max(1),
+            // The schema wants a positive number, but Helix counts from zero.
+            "request_seq": request.seq,
             "command": request.command,
             "success": success,
             "message": message,

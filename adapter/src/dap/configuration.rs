@@ -28,6 +28,8 @@ pub struct Configuration {
     /// Whether `latest` means the next failure to be recorded.
     pub wait: bool,
     pub show_runtime_frames: bool,
+    /// What a daemon asks of a client that comes by its port.
+    pub token: Option<String>,
 }
 
 #[derive(Clone, PartialEq, Deserialize, Serialize)]

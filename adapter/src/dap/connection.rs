@@ -84,7 +84,7 @@ fn parse_request(message: Result<Value, String>, client: &Client) -> Option<Requ
         return None;
     }
     let salvaged = Request {
-        seq: fields["seq"].as_u64().and_then(|seq| seq.try_into().ok()).unwrap_or(0),
+        seq: fields["seq"].as_u64().and_then(|seq| seq.try_into().ok()).unwrap_or(1),
         command: fields["command"].as_str().unwrap_or_default().to_owned(),
         arguments: Value::Null,
     };

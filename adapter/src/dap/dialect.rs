@@ -14,6 +14,8 @@ const ESCAPED_IN_URIS: &AsciiSet =
 #[derive(Clone, Default, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Dialect {
+    #[serde(rename = "clientID")]
+    client_id: Option<String>,
     lines_start_at1: Option<bool>,
     columns_start_at1: Option<bool>,
     path_format: Option<String>,
@@ -26,6 +28,11 @@ fn shift(starts_at_one: Option<bool>) -> u32 {
 }
 
 impl Dialect {
+    /// Helix opens the innermost frame or nothing, and does not say that its console is one.
+    pub fn is_helix(&self) -> bool {
+        self.client_id.as_deref() == Some("hx")
+    }
+
     pub fn line_in(&self, line: u32) -> u32 {
         line.saturating_add(shift(self.lines_start_at1))
     }

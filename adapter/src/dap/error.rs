@@ -22,6 +22,8 @@ pub enum RequestError {
     AlreadyOpen,
     #[error("the configuration needs one of `trace`, `core` and `program`")]
     NothingToOpen,
+    #[error("the configuration needs the `token` of this daemon")]
+    NotAdmitted,
     #[error("cannot run {program}: {cause}")]
     CannotRun { program: String, cause: std::io::Error },
     #[error("nothing was recorded; the debug console says why")]

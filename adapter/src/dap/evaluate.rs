@@ -36,7 +36,7 @@ impl Adapter {
         let frame = self.frame_or_shown(arguments.frame_id)?;
         let (mut expression, mut format) =
             (arguments.expression.trim(), format_of(arguments.format));
-        match arguments.context.as_deref() {
+        match arguments.context.as_deref().or(self.dialect.is_helix().then_some("repl")) {
             Some("clipboard") => format.width = CLIPBOARD_WIDTH,
             Some("repl") => {
                 format.width = CONSOLE_WIDTH;

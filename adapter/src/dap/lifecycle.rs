@@ -58,6 +58,9 @@ impl Adapter {
     }
 
     fn prepare(&mut self, configuration: Configuration) -> Result {
+        if !self.library.admits(configuration.token.as_deref()) {
+            return Err(RequestError::NotAdmitted);
+        }
         configuration.stop_at()?;
         let file = match configuration.file() {
             Some(name) if configuration.wait && name == Path::new("latest") => None,

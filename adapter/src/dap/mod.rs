@@ -26,7 +26,7 @@ mod recording;
 mod sources;
 mod stack;
 mod stops;
-mod transport;
+pub(crate) mod transport;
 mod variables;
 
 use std::io;
@@ -37,6 +37,11 @@ pub use connection::serve;
 
 /// Where the adapter gets its traces. One library may serve many connections.
 pub trait Library: Send + Sync {
+    /// Whether a configuration with this `token` may be opened.
+    fn admits(&self, _token: Option<&str>) -> bool {
+        true
+    }
+
     /// The file that the user means by `name`, which may be a path or `latest`.
     fn find(&self, name: &Path) -> io::Result<PathBuf>;
 

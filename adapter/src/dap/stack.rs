@@ -147,8 +147,11 @@ impl Adapter {
         let shows_runtime =
             self.launch.as_ref().is_some_and(|it| it.configuration.show_runtime_frames);
         let is_folded = !format.include_all && !shows_runtime;
-        let stack = view.stack(thread, session.stop())?;
-        let new = || Listing { stack, next: Some(0), lines: Vec::new(), ids: HashMap::new() };
+        let mut stack = view.stack(thread, session.stop())?;
+        let skips_runtime = is_folded && self.dialect.is_helix();
+        let first =
+            skips_runtime.then(|| stack.users_frame(view, 0)).flatten().map_or(0, |it| it.0);
+        let new = || Listing { stack, next: Some(first), lines: Vec::new(), ids: HashMap::new() };
         let listing = self.stacks.entry((thread, is_folded)).or_insert_with(new);
 
         let start = arguments.start_frame.unwrap_or(0) as usize;

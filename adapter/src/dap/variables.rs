@@ -205,12 +205,15 @@ impl Adapter {
             let variable = Variable { name, value, declaration: None };
             ("Return value", Some("returnValue"), Container::Returned(variable))
         });
-        let of_frame = [
+        let arguments = self.session.get()?.view().inspector().variables(&frame, Scope::Arguments);
+        let mut of_frame = [
             ("Arguments", Some("arguments"), Container::Scope(frame.clone(), Scope::Arguments)),
             ("Locals", Some("locals"), Container::Scope(frame.clone(), Scope::Locals)),
             ("Statics", None, Container::Scope(frame.clone(), Scope::Statics)),
             ("Registers", Some("registers"), Container::Registers(frame)),
         ];
+        // An editor expands the first scope alone.
+        of_frame.swap(0, arguments.is_empty().into());
         let scopes = returned.into_iter().chain(of_frame).map(|(name, hint, container)| {
             json!({
                 "name": name,

@@ -7,17 +7,25 @@ use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::Duration;
 
+use anyhow::Context;
+use backspool_adapter::daemon::relay;
 use backspool_adapter::dap::{Library, serve};
 use backspool_debugger::session::Control;
 use backspool_trace_format::file::{Status, Trace};
 
 use super::catalogue;
+use super::serve::usual_socket;
 
 const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Speak the Debug Adapter Protocol on stdin and stdout, for an editor
 #[derive(clap::Args)]
-pub struct Arguments {}
+#[command(after_help = "Example, as an editor's command for the adapter:\n  backspool dap --connect")]
+pub struct Arguments {
+    /// Relay to the daemon at this socket, or at the one that `serve` uses by default
+    #[arg(long, value_name = "SOCKET")]
+    connect: Option<Option<PathBuf>>,
+}
 
 /// The traces on this machine.
 pub struct Catalogue;
@@ -45,12 +53,17 @@ impl Library for Catalogue {
     }
 }
 
-pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
-    let runtime = tokio::runtime::Builder::new_current_thread().build()?;
-    let served =
-        runtime.block_on(serve(tokio::io::stdin(), tokio::io::stdout(), Arc::new(Catalogue)));
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let socket = arguments.connect.map(|given| given.map_or_else(usual_socket, Ok)).transpose()?;
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
+    let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
+    let served = match socket {
+        None => runtime.block_on(serve(input, output, Arc::new(Catalogue))).map_err(Into::into),
+        Some(socket) => runtime.block_on(relay(&socket, input, output)).with_context(|| {
+            format!("no connection to `backspool serve` at {}", socket.display())
+        }),
+    };
     // A read of stdin cannot be interrupted, and the client need not close it.
     runtime.shutdown_background();
-    served?;
-    Ok(ExitCode::SUCCESS)
+    served.map(|()| ExitCode::SUCCESS)
 }

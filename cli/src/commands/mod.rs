@@ -39,6 +39,7 @@ commands! {
     Ask => ask,
     Pack => pack,
     Dap => dap,
+    Serve => serve,
     Gdbserver => gdbserver,
     Ls => ls,
     Rm => rm,

@@ -20,6 +20,7 @@ const TIMED_OUT: u8 = 124;
 
 /// Execute a recording again, print its output and exit with its status.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  backspool replay test.spool")]
 pub struct Arguments {
     /// The trace, or the zip that holds it.
     trace: PathBuf,

@@ -8,6 +8,7 @@ use backspool_debugger::session::{Options, Session};
 use backspool_recorder::credentials::Redactor;
 
 use super::places::Places;
+use super::progress;
 use super::wording::{self, print, print_json};
 
 /// Say what failed and where, with stacks, variables and the last output
@@ -41,7 +42,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         program: arguments.places.program,
         ..Options::default()
     };
-    let session = Session::open(&arguments.file, &options)?;
+    let session = progress::during("Replaying", || Session::open(&arguments.file, &options))?;
     let redactor = Redactor::default();
     let mut report = Report::of(&session, &|text| wording::text(&redactor, text.as_bytes()));
     report.outcome = session.timeline().ok().map(|timeline| wording::outcome(timeline.trace()));

@@ -11,6 +11,7 @@ use backspool_trace_format::file::{Condition, Status, Trace};
 
 /// Replay every process silently. Exit with 0 if the trace is whole and faithful, else with 1.
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  backspool verify test.spool")]
 pub struct Arguments {
     /// The trace, or the zip that holds it.
     trace: PathBuf,
@@ -36,7 +37,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let place = place.unwrap_or_default();
         verdict = reject(&format_args!("the trace is cut short{place}: the command was killed"));
     }
-    match replay_tree(trace, None) {
+    match super::progress::during("Replaying", || replay_tree(trace, None)) {
         Err(error) if error.is_unfaithful() => Ok(reject(&error)),
         result => result.map(|()| verdict).with_context(|| name.to_string()),
     }

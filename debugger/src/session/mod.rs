@@ -18,6 +18,7 @@ mod process;
 mod questions;
 mod replay_target;
 mod search;
+mod sharing;
 mod stepping;
 mod stop;
 mod timeline;
@@ -40,6 +41,7 @@ pub use output::Written;
 pub use place::Place;
 pub use process::{ProcessSummary, choose_process, list_processes, process_name};
 pub use questions::{Answer, Moment, Question, QuestionForm};
+pub use sharing::Footprint;
 pub use stepping::Stride;
 pub use stop::{Focus, Reason, Stop};
 pub use timeline::{Motion, Notice, Timeline};
@@ -60,7 +62,7 @@ enum Subject {
 }
 
 struct OpenDump {
-    dump: Dump,
+    dump: Arc<Dump>,
     cache: Cache,
     stop: Stop,
     failure: Option<Failure>,
@@ -72,7 +74,7 @@ impl Session {
         match &self.0 {
             Subject::Recording(timeline) => timeline.view(),
             Subject::Dump(open) => {
-                View { target: &open.dump, modules: open.dump.modules(), cache: &open.cache }
+                View { target: &*open.dump, modules: open.dump.modules(), cache: &open.cache }
             }
         }
     }

@@ -100,6 +100,11 @@ impl Session {
         let (thread, exception) = (dump.crash().thread, Exception::of_crash(dump.crash()));
         let stop = Stop::new(thread, exception.clone().map_or(Reason::Paused, Reason::Exception));
         let failure = exception.map(|exception| Failure { position: None, thread, exception });
-        Self(Subject::Dump(Box::new(OpenDump { dump, cache: Cache::default(), stop, failure })))
+        Self(Subject::Dump(Box::new(OpenDump {
+            dump: dump.into(),
+            cache: Cache::default(),
+            stop,
+            failure,
+        })))
     }
 }

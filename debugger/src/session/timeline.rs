@@ -65,7 +65,7 @@ pub struct Timeline {
     pub(super) failure_note: Option<Option<Note>>,
     pub(super) failure: Option<Failure>,
     pub(super) modules: Modules,
-    loader: ModuleLoader,
+    loader: Arc<ModuleLoader>,
     cache: Cache,
     stop: Stop,
     earlier_stops: Vec<(Position, Stop)>,
@@ -87,7 +87,17 @@ impl Timeline {
         let files = Arc::new(StoredFiles::new(trace.clone()));
         let loader = ModuleLoader::new(Arc::new(Locator { store: Some(files), ..locator }));
         let target = ReplayTarget { replay: Replay::open(trace, image)?, history };
-        Ok(Self {
+        Ok(Self::over(target, Arc::new(loader), control))
+    }
+
+    /// Another that stands here, and shares all that is costly.
+    pub(super) fn sibling(&self, control: Control) -> Self {
+        let (replay, history) = (self.replay().sibling(), self.target.history.clone());
+        Self::over(ReplayTarget { replay, history }, self.loader.clone(), control)
+    }
+
+    fn over(target: ReplayTarget, loader: Arc<ModuleLoader>, control: Control) -> Self {
+        Self {
             modules: loader.load(&target),
             stop: Stop::new(target.replay.running_thread(), Reason::Start),
             target,
@@ -103,7 +113,7 @@ impl Timeline {
             cache: Cache::default(),
             earlier_stops: Vec::new(),
             bookmarks: BTreeMap::new(),
-        })
+        }
     }
 
     /// Tells `listener` of what motions pass.

@@ -85,11 +85,7 @@ impl ThreadStack {
     }
 
     /// The first live frame of the user's at `start` or further out, with its index.
-    pub(super) fn users_frame(
-        &mut self,
-        view: View<'_>,
-        start: usize,
-    ) -> Option<(usize, Arc<Frame>)> {
+    pub fn users_frame(&mut self, view: View<'_>, start: usize) -> Option<(usize, Arc<Frame>)> {
         for index in start..start + SEARCH_DEPTH {
             let frame = self.frame(view, index)?;
             if frame.physical.kind == FrameKind::Call && self.is_users(view, index) {

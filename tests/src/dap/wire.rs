@@ -40,7 +40,8 @@ impl Wire {
                 let length = header.trim().strip_prefix("Content-Length: ");
                 let length: usize = length.expect("only frames on stdout").parse().unwrap();
                 let mut rest = vec![0; length + 2];
-                stdout.read_exact(&mut rest).unwrap();
+                // An adapter that is killed may stop in the middle of a frame.
+                let Ok(()) = stdout.read_exact(&mut rest) else { break };
                 let _ = sender.send(serde_json::from_slice(&rest).unwrap());
                 header.clear();
             }

@@ -1,6 +1,10 @@
-//! The ways in to the debugger other than `backspool dap`: gdb and the daemon.
+//! The ways in to the debugger other than `backspool dap`: gdb, the daemon and the help.
 
+mod daemon;
 mod gdb;
+mod helix;
+mod help;
+mod stress;
 
 use std::path::PathBuf;
 

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 
 static long total, rounds;
+// Rewriting it makes rounds take time, and checkpoints take memory.
+static volatile char ballast[2 << 20];
 static __thread long calls;
 
 static long square(long number) {
@@ -18,7 +20,7 @@ static void *work(void *unused) {
     for (long round = 1; round <= rounds; round++) { // @loop
         long term = square(round); // @call
         total += term; // @add
-        for (volatile int spin = 0; spin < 20000; spin++) {}
+        for (long at = 0; at < sizeof ballast; at += 64) ballast[at] = round;
     }
     return 0;
 }

@@ -7,11 +7,12 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, ensure};
-use backspool_debugger::dump::{Dump, is_dump};
-use backspool_debugger::symbols::Locator;
+use backspool_debugger::dump::{Dump, is_recording};
 use backspool_trace_format::file::Trace;
 
 use self::summary::Summary;
+use super::places::Places;
+use super::progress;
 use super::wording::{print, print_json};
 
 /// Say what a trace or a crash dump holds
@@ -26,17 +27,19 @@ pub struct Arguments {
     /// Exit with 1 if the trace holds a credential
     #[arg(long)]
     check_credentials: bool,
+    #[command(flatten)]
+    places: Places,
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let path = &arguments.file;
+    let (path, places) = (&arguments.file, &arguments.places);
     let context = || format!("cannot read {}", path.display());
-    if is_dump(path) {
+    if !is_recording(path) {
+        let dump = Dump::open(path, places.program.as_deref(), places.locator()).with_context(context)?;
         ensure!(
             !arguments.check_credentials,
             "a dump is not searched for credentials, and may hold any"
         );
-        let dump = Dump::open(path, None, Locator::from_environment()).with_context(context)?;
         let summary = dump.summary();
         if arguments.json {
             print_json(&summary)?;
@@ -45,7 +48,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         }
         return Ok(ExitCode::SUCCESS);
     }
-    let summary = Trace::open_checked(path).and_then(|trace| Summary::of(&trace));
+    let summary = progress::during("Reading", || Summary::of(&Trace::open_checked(path)?));
     let summary = summary.with_context(context)?;
     if arguments.json {
         print_json(&summary)?;

@@ -47,6 +47,8 @@ pub struct Process {
     pub pid: u32,
     pub executable: String,
     pub arguments: Vec<String>,
+    /// Whether its beginning was left out, as by `record --last`.
+    pub shortened: bool,
     pub threads: u64,
     pub start_seconds: f64,
     pub duration_seconds: f64,
@@ -171,6 +173,7 @@ impl Summary {
             pid: image.start.pid,
             executable: text(&image.start.executable),
             arguments: image.start.arguments.iter().map(text).collect(),
+            shortened: image.is_shortened(),
             threads,
             start_seconds: seconds(image.start_time),
             duration_seconds: seconds(image.last_time.saturating_sub(image.start_time)),

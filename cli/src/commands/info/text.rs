@@ -112,5 +112,6 @@ fn line(process: &Process) -> String {
     };
     let threads =
         if process.threads > 1 { format!(", {} threads", process.threads) } else { String::new() };
-    format!("{id}  {name}  [{outcome}; pid {pid}, {duration_seconds:.3} s{threads}]")
+    let shortened = if process.shortened { "; only its end was kept" } else { "" };
+    format!("{id}  {name}  [{outcome}; pid {pid}, {duration_seconds:.3} s{threads}{shortened}]")
 }

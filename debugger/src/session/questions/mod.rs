@@ -5,6 +5,7 @@ mod calls;
 mod hits;
 mod notes;
 mod origin;
+mod overview;
 mod question;
 mod writes;
 
@@ -81,7 +82,9 @@ impl Timeline {
                     &BreakpointSpec { condition, log_message, ..Trigger::at(location).into() },
                 )
             }
-            Question::Output { text } => self.output_lines(text),
+            Question::Output { text } => {
+                self.output_lines(self.target.history.clone().notes(), text)
+            }
             Question::Exceptions {} => self.exceptions(),
             Question::Events {} => self.nearby_events(),
         }

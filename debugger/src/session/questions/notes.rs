@@ -35,7 +35,7 @@ impl Timeline {
     }
 
     /// A line's moment is that of the write that holds its first byte.
-    pub(super) fn output_lines(&mut self, wanted: &str) -> Result<Vec<Moment>> {
+    pub(super) fn output_lines(&mut self, notes: &[Note], wanted: &str) -> Result<Vec<Moment>> {
         let (mut found, mut unfinished) = (Vec::new(), [None, None]);
         let mut finish = |(position, thread, line): (Position, ThreadId, Vec<u8>)| {
             let line = String::from_utf8_lossy(&line);
@@ -48,7 +48,7 @@ impl Timeline {
                 ControlFlow::Continue(())
             }
         };
-        self.visit_output(self.target.history.clone().notes(), |note, written| {
+        self.visit_output(notes, |note, written| {
             let line = &mut unfinished[usize::from(written.stream == OutputStream::Stderr)];
             for piece in written.bytes.split_inclusive(|&byte| byte == b'\n') {
                 line.get_or_insert_with(|| (note.position, note.thread, Vec::new()))

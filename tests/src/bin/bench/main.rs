@@ -1,5 +1,6 @@
 //! Measures what backspool costs. Run it with `cargo run --release -p backspool-tests --bin bench`.
 
+mod daemon;
 mod dap;
 mod dumps;
 mod family;
@@ -36,6 +37,8 @@ enum Subject {
     Dumps(dumps::Options),
     /// How long an editor waits after a stop, and for a page of a large container.
     Dap,
+    /// How long an editor waits for a trace to open, with and without the daemon.
+    Daemon,
     /// How soon `hunt` catches the flaky programs, and whether `explain` names their faults.
     Hunt(hunt::Options),
     /// How recording grows with threads, processes and address space.
@@ -51,6 +54,7 @@ fn main() {
         Subject::Scaling(options) => scaling::run(&options, runs),
         Subject::Dumps(options) => dumps::run(&options, runs),
         Subject::Dap => dap::run(runs),
+        Subject::Daemon => daemon::run(runs),
         Subject::Hunt(options) => hunt::run(&options, runs),
     }
 }

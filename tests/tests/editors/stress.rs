@@ -1,0 +1,162 @@
+//! Many clients on several traces, while clients and workers are killed at random.
+//!
+//! `BACKSPOOL_TRIALS` sets the number of requests. With 10,000 or more, there are 32 clients on 8 traces.
+
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use backspool_tests::dap::Editor;
+use backspool_tests::{Daemon, Scratch};
+use nix::sys::signal::{Signal, kill};
+use serde_json::{Value, json};
+
+use crate::{record_tally, source};
+
+#[derive(Debug, Default)]
+struct Counts {
+    requests: AtomicU64,
+    right_answers: AtomicU64,
+    refusals: AtomicU64,
+    clients_killed: AtomicU64,
+}
+
+struct Random(u64);
+
+impl Random {
+    fn below(&mut self, bound: u64) -> u64 {
+        self.0 = self.0.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
+        (self.0 >> 33) % bound
+    }
+}
+
+/// A client for which a refusal, or a motion that says it failed, is the end of its visit.
+struct Client<'a> {
+    editor: Editor,
+    counts: &'a Counts,
+}
+
+impl Client<'_> {
+    fn ask(&mut self, command: &str, arguments: Value) -> Result<Value, Value> {
+        self.counts.requests.fetch_add(1, Relaxed);
+        let seq = self.editor.send(command, arguments);
+        let mut response = self.editor.response(seq);
+        if response["success"] == true { Ok(response["body"].take()) } else { Err(response) }
+    }
+
+    /// Makes a request that ends in a stop, and gives the reason.
+    fn go(&mut self, command: &str) -> Result<Value, Value> {
+        self.ask(command, json!({"threadId": 1}))?;
+        let mut message = self
+            .editor
+            .take(|it| it["event"] == "stopped" || it["body"]["category"] == "important");
+        if message["event"] == "stopped" {
+            Ok(message["body"]["reason"].take())
+        } else {
+            Err(message)
+        }
+    }
+
+    fn expect(&mut self, expression: &str, expected: u64) -> Result<(), Value> {
+        let frames = self.ask("stackTrace", json!({"threadId": 2, "levels": 1}))?;
+        let frame = &frames["stackFrames"][0];
+        assert_eq!(frame["line"], source().line("add"), "{frames}");
+        let arguments =
+            json!({"expression": expression, "frameId": frame["id"], "context": "watch"});
+        assert_eq!(
+            self.ask("evaluate", arguments)?["result"],
+            expected.to_string(),
+            "{expression}"
+        );
+        self.counts.right_answers.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    /// Wanders between the rounds of a trace, and is killed in the middle of a motion.
+    fn visit(
+        &mut self,
+        (trace, rounds): &(PathBuf, u64),
+        random: &mut Random,
+    ) -> Result<(), Value> {
+        self.ask("launch", json!({"trace": trace}))?;
+        assert_eq!(self.go("configurationDone")?, "exception");
+        let breakpoints = json!([{"line": source().line("add")}]);
+        self.ask(
+            "setBreakpoints",
+            json!({"source": {"path": source().path}, "breakpoints": breakpoints}),
+        )?;
+        let mut round = rounds + 1;
+        for _ in 0..=random.below(16) {
+            let is_forward = round < *rounds && random.below(3) == 0;
+            round = if is_forward { round + 1 } else { round - 1 };
+            assert_eq!(
+                self.go(if is_forward { "continue" } else { "reverseContinue" })?,
+                "breakpoint"
+            );
+            self.expect("total", (1..round).map(|number| number * number).sum())?;
+            self.expect("term", round * round)?;
+        }
+        self.editor.send("reverseContinue", json!({"threadId": 1}));
+        self.counts.clients_killed.fetch_add(1, Relaxed);
+        Ok(())
+    }
+}
+
+#[test]
+fn kills_cause_no_wrong_answer_and_no_leak() {
+    let requests = std::env::var("BACKSPOOL_TRIALS").map_or(400, |count| count.parse().unwrap());
+    let (clients, traces) = if requests < 10_000 { (4, 2) } else { (32, 8) };
+    let budget = 64 * traces + 16 * clients;
+    let scratch = &Scratch::new();
+    let traces = (0..traces).map(|index| 100 + 10 * index);
+    let traces: &Vec<_> = &traces.map(|rounds| (record_tally(scratch, rounds), rounds)).collect();
+    let mut daemon = Daemon::start(scratch, &["--memory", &budget.to_string()]);
+    let (counts, mut seen) = (&Counts::default(), std::collections::HashSet::new());
+    let (mut peak, mut workers_killed) = (0, 0);
+    thread::scope(|scope| {
+        let client = |seed| {
+            scope.spawn(move || {
+                let mut random = Random(seed);
+                while counts.requests.load(Relaxed) < requests {
+                    let trace = &traces[random.below(traces.len() as u64) as usize];
+                    if let Err(refusal) = (Client { editor: Daemon::editor(scratch), counts })
+                        .visit(trace, &mut random)
+                    {
+                        println!("{refusal}");
+                        counts.refusals.fetch_add(1, Relaxed);
+                    }
+                }
+            })
+        };
+        let (clients, mut random): (Vec<_>, _) = ((1..=clients).map(client).collect(), Random(0));
+        while !clients.iter().all(|client| client.is_finished()) {
+            thread::sleep(Duration::from_millis(20));
+            if counts.requests.load(Relaxed) < 20 * workers_killed {
+                continue;
+            }
+            peak = daemon.memory().max(peak);
+            let workers = daemon.workers();
+            if let Some(&victim) = workers.get(random.below(workers.len().max(1) as u64) as usize) {
+                workers_killed += u64::from(kill(victim, Signal::SIGKILL).is_ok());
+            }
+            seen.extend(workers);
+        }
+    });
+    println!("{counts:?}, {workers_killed} workers killed, at most {} of {budget} MiB", peak >> 20);
+    assert!(workers_killed > 0 && counts.right_answers.load(Relaxed) > requests / 8);
+    assert!(peak <= budget << 20);
+    for (trace, rounds) in traces {
+        let mut editor = Daemon::editor(scratch);
+        editor.launch(json!({"trace": trace}));
+        assert_eq!(editor.evaluate("rounds"), rounds.to_string());
+    }
+    seen.extend(daemon.workers());
+    assert!(daemon.terminate().success());
+    let is_worker = |pid| {
+        Path::new(&format!("/proc/{pid}/exe"))
+            .read_link()
+            .is_ok_and(|it| it.to_string_lossy().contains("backspool-host"))
+    };
+    crate::daemon::wait_until(|| !seen.iter().any(is_worker));
+}
