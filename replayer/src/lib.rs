@@ -7,6 +7,7 @@
 mod background;
 mod checkpoints;
 mod count;
+pub mod detour;
 mod divergence;
 mod error;
 mod events;

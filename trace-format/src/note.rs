@@ -87,6 +87,32 @@ pub enum NoteKind {
     /// The instruction at the pc updates this memory with no lock, and did its load before other
     /// threads changed it. The event here puts back the value that it loaded.
     StaleLoad(Span),
+    /// Under chaos, the system call at the pc has used a file that is not the system's.
+    FileUsed {
+        /// From the root.
+        path: Vec<u8>,
+        /// What the call does to it.
+        how: FileUse,
+        /// The call's result.
+        result: i64,
+    },
+}
+
+/// What a system call does to a file.
+#[derive(Archive, Serialize, Deserialize, Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum FileUse {
+    /// It opens it as it is, or asks about it.
+    Look,
+    /// It reads from it.
+    Read,
+    /// It writes to it.
+    Write,
+    /// It may create it or cut it short.
+    Create,
+    /// It gives another file its name.
+    Replace,
+    /// It removes it.
+    Remove,
 }
 
 /// How an image began.

@@ -32,6 +32,7 @@ macro_rules! commands {
 commands! {
     Record => record,
     Hunt => hunt,
+    Explain => explain,
     Replay => replay,
     Verify => verify,
     Info => info,

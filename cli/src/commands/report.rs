@@ -2,14 +2,20 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::time::Duration;
 
+use backspool_debugger::explain;
 use backspool_debugger::report::{Markup, Report};
 use backspool_debugger::session::{Options, Session};
 use backspool_recorder::credentials::Redactor;
 
+use super::explain::passing_beside;
 use super::places::Places;
 use super::progress;
 use super::wording::{self, print, print_json};
+
+/// A report is wanted soon. `explain` by itself takes longer if it must.
+const TIME_TO_EXPLAIN: Duration = Duration::from_secs(10);
 
 /// Say what failed and where, with stacks, variables and the last output
 #[derive(clap::Args)]
@@ -44,7 +50,19 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     let session = progress::during("Replaying", || Session::open(&arguments.file, &options))?;
     let redactor = Redactor::default();
-    let mut report = Report::of(&session, &|text| wording::text(&redactor, text.as_bytes()));
+    let redact = &|text: &str| wording::text(&redactor, text.as_bytes());
+    let mut report = Report::of(&session, redact);
+    if let Ok(timeline) = session.timeline() {
+        let (trace, process) = (timeline.trace(), timeline.image().to_string());
+        let passing = passing_beside(&arguments.file, trace);
+        let (process, locator) = (Some(process.as_str()), options.locator);
+        let options =
+            explain::Options { process, passing, locator, time_limit: TIME_TO_EXPLAIN, redact };
+        match explain::explain(trace, &options) {
+            Ok(explanation) => report.findings = explanation.findings,
+            Err(error) => report.warnings.push(format!("the failure cannot be explained: {error}")),
+        }
+    }
     report.outcome = session.timeline().ok().map(|timeline| wording::outcome(timeline.trace()));
     let write = |markup| print(|out| out.write_all(report.render(markup).as_bytes()));
     match arguments.format {

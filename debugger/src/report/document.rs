@@ -65,6 +65,9 @@ pub(super) fn of(report: &Report) -> Document {
     let mut sections = Vec::from_iter(whole_message.map(|text| Section::of_text("Message", text)));
     sections.push(Section::of_text("Warnings", &report.warnings.join("\n")));
     sections.extend(failure.map(source));
+    sections.extend(report.findings.iter().map(|finding| {
+        Section::of_text(&format!("Finding: {}", finding.kind.title()), &finding.describe())
+    }));
     let mut alike: BTreeMap<u32, usize> = BTreeMap::new();
     report
         .threads

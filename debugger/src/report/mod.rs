@@ -13,6 +13,7 @@ use serde::Serialize;
 
 pub use render::Markup;
 
+use crate::explain::Finding;
 use crate::session::{Failure, Session, process_name};
 
 /// What failed, where, and what the program knew then.
@@ -28,6 +29,8 @@ pub struct Report {
     pub process: Process,
     /// What made it fail. There is none if it ended by itself, was killed, or was dumped alive.
     pub failure: Option<Cause>,
+    /// The races, deadlocks and inputs that are seen to cause it, the likeliest first.
+    pub findings: Vec<Finding>,
     /// The moment of a trace that the stacks are of, as `stopAt` takes it.
     pub position: Option<String>,
     /// Its threads, first the one that failed.
@@ -143,7 +146,7 @@ pub struct Variable {
 pub type Redact<'a> = &'a dyn Fn(&str) -> String;
 
 impl Report {
-    /// Reports on the moment that `session` stands at. [`Report::outcome`] is left to the caller.
+    /// Reports on the moment that `session` stands at. The outcome and findings are left to the caller.
     pub fn of(session: &Session, redact: Redact<'_>) -> Self {
         let (view, timeline) = (session.view(), session.timeline().ok());
         let mut warnings = Vec::new();
@@ -170,6 +173,7 @@ impl Report {
                 name: image.map(process_name).or_else(program).unwrap_or_default(),
             },
             failure,
+            findings: Vec::new(),
             position: timeline.map(|timeline| timeline.place(timeline.position()).to_string()),
             threads,
             output: output.filter(|text| !text.is_empty()),

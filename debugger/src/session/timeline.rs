@@ -266,12 +266,12 @@ impl Timeline {
         Ok(Stop::new(self.running_thread(), reason))
     }
 
-    pub(super) fn check_cancelled(&self) -> Result<()> {
+    pub(crate) fn check_cancelled(&self) -> Result<()> {
         if self.control.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
     }
 
     /// Moves the replay, and keeps the modules true to where it ends up.
-    pub(super) fn drive(
+    pub(crate) fn drive(
         &mut self,
         motion: impl FnOnce(&mut Replay, &Control) -> backspool_replayer::Result<ReplayStop>,
     ) -> Result<ReplayStop> {
@@ -287,7 +287,7 @@ impl Timeline {
         }
     }
 
-    pub(super) fn seek(&mut self, position: Position) -> Result<()> {
+    pub(crate) fn seek(&mut self, position: Position) -> Result<()> {
         if position != self.position() {
             self.drive(|replay, control| replay.seek(position, control))?;
         }

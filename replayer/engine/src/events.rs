@@ -44,6 +44,13 @@ pub struct Entry {
     payload: Range<usize>,
 }
 
+impl Entry {
+    /// An event that is in no stream, and writes nothing.
+    pub fn unplaced(event: Event) -> Self {
+        Self { event, position: Position::default(), frame: 0, preludes: None, payload: 0..0 }
+    }
+}
+
 pub struct Events {
     pub place: Place,
     loaded: Option<BatchId>,

@@ -7,6 +7,8 @@ extern crate alloc;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 pub mod condition;
 mod descriptor;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+pub mod detour;
 mod effects;
 mod events;
 mod image;

@@ -16,6 +16,7 @@ use rkyv::ser::allocator::ArenaHandle;
 use rkyv::util::AlignedVec;
 use rkyv::{Archive, Deserialize, Serialize};
 
+use crate::detour::{Leg, LegEnd};
 use crate::probes::{Hit, ProbeId, Probes};
 
 /// The name by which the host binary knows to be a worker.
@@ -72,6 +73,8 @@ pub enum Command {
     Survey,
     /// Answered with [`Reply::Memory`].
     Read(Span),
+    /// Leaves the trace for good. Answered with [`Reply::LegEnd`].
+    Detour(Leg),
     /// Answers [`Reply::NeedBatch`]. So many bytes of frames follow: none past the last batch.
     Batch(u32),
     /// Answers [`Reply::NeedFile`]. Carries a sealed memfd.
@@ -162,6 +165,8 @@ pub enum Reply {
     Survey(Survey),
     /// The bytes up to the first that is not mapped.
     Memory(Vec<u8>),
+    /// Where a leg of a detour ended.
+    LegEnd(Box<LegEnd>),
     /// It cannot go on, and exits.
     Failed(Failure),
 }

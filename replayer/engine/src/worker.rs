@@ -97,6 +97,7 @@ impl Worker {
             Command::Read(span) => {
                 return Ok(Some(Reply::Memory(effects::read(&image.machine.memory, span))));
             }
+            Command::Detour(leg) => return Ok(Some(Reply::LegEnd(image.take_leg(leg).into()))),
             Command::Batch(_) | Command::File => panic!("nothing was asked for"),
         };
         self.is_at_fork = matches!(halt, Halt::Fork(_));

@@ -14,6 +14,7 @@ use backspool_trace_format::{Address, ImageId, Mapping, Position, Registers, Thr
 
 use crate::background::Background;
 use crate::output::KeptOutput;
+use crate::detour::Detour;
 use crate::timeline::{Journey, Runner, Timeline};
 use crate::view::View;
 use crate::{
@@ -129,6 +130,11 @@ impl Replay {
             current.take_if(|_| result.is_err());
             result
         })
+    }
+
+    /// A copy of this moment that leaves the trace.
+    pub fn detour(&self) -> Result<Detour> {
+        self.take_or_reach(&mut lock(&self.current), &Control::default())?.worker.fork().map(Detour)
     }
 
     /// The output that forward runs and steps have passed since the last call, or its last 8 MiB.

@@ -9,6 +9,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use backspool_replay_engine::detour::{Leg, LegEnd};
 use backspool_replay_engine::protocol::{
     BatchId, Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
 };
@@ -261,6 +262,15 @@ impl Worker {
         self.send(&Command::Survey)?;
         match self.receive(None)? {
             Reply::Survey(survey) => Ok(survey),
+            _ => Err(WorkerFault::Protocol.into()),
+        }
+    }
+
+    /// Takes one leg of a detour. From then on it is no replay, and has no position.
+    pub fn take_leg(&self, leg: Leg) -> Result<LegEnd> {
+        self.send(&Command::Detour(leg))?;
+        match self.receive(None)? {
+            Reply::LegEnd(end) => Ok(*end),
             _ => Err(WorkerFault::Protocol.into()),
         }
     }

@@ -64,6 +64,9 @@ impl Running {
         if result == Err(RESTART) {
             return self.commit_effects();
         }
+        if self.chaos.is_some() {
+            self.note_file_use(number, arguments, result);
+        }
         self.retire_call(number, sys::rax_of(result));
     }
 

@@ -1,4 +1,4 @@
-//! What the chaotic scheduler makes of a system call: how long it can wait, and which file it uses.
+//! What the chaotic scheduler makes of a system call: how long it can wait, and what it claims.
 
 use alloc::format;
 use alloc::vec::Vec;
@@ -9,14 +9,13 @@ use backspool_runtime::sys::Sysno::*;
 use backspool_trace_format::{Address, ImageId};
 use linux_raw_sys::general::{
     AT_FDCWD, CLOCK_MONOTONIC, CLOCK_REALTIME, FUTEX_CLOCK_REALTIME, FUTEX_CMD_MASK, FUTEX_LOCK_PI,
-    FUTEX_WAIT, FUTEX_WAIT_BITSET, O_ACCMODE, O_CREAT, O_RDONLY, TIMER_ABSTIME,
+    FUTEX_WAIT, FUTEX_WAIT_BITSET, TIMER_ABSTIME,
 };
 use linux_raw_sys::net::{AF_INET, AF_INET6, AF_UNIX};
-use xxhash_rust::xxh3::xxh3_64;
 
+use super::files::absolute;
 use crate::clock::{NANOSECONDS, Time};
 use crate::image::{Image, Running};
-use crate::kernel;
 use crate::protocol::Message;
 use crate::threads::host::HostThread;
 
@@ -28,11 +27,6 @@ const NEVER: u64 = u64::MAX;
 
 fn nanoseconds([seconds, fraction]: Time) -> u64 {
     seconds.saturating_mul(NANOSECONDS).saturating_add(fraction).max(0) as u64
-}
-
-/// A digest of the last part of a path, which is the same from whichever folder it is reached.
-fn name_of(path: &[u8]) -> u32 {
-    xxh3_64(path.rsplit(|&byte| byte == b'/').next().unwrap_or_default()) as u32
 }
 
 impl Image {
@@ -123,59 +117,11 @@ impl Image {
         }
     }
 
-    /// The file that a call uses, and whether it changes it.
-    fn file_used(&mut self, name: Sysno, arguments: &[u64; 6]) -> Option<(u32, bool)> {
-        let changes =
-            |flags: u64| flags as u32 & O_ACCMODE != O_RDONLY || flags as u32 & O_CREAT != 0;
-        let (index, writes) = match name {
-            open => (0, changes(arguments[1])),
-            openat => (1, changes(arguments[2])),
-            stat | lstat | access | readlink | execve | chdir => (0, false),
-            newfstatat | statx | faccessat | faccessat2 | readlinkat => (1, false),
-            creat | unlink | mkdir | rmdir | truncate | chmod => (0, true),
-            unlinkat | mkdirat | fchmodat | rename | link | symlink => (1, true),
-            bind => {
-                self.claim_address(Address(arguments[1]), arguments[2]);
-                return None;
-            }
-            symlinkat => (2, true),
-            renameat | renameat2 | linkat => (3, true),
-            read | pread64 | readv | getdents64 | write | pwrite64 | writev | ftruncate | flock => {
-                let descriptor = arguments[0] as i32;
-                let is_output = self.thread().descriptors().output(descriptor).is_some();
-                let reads = matches!(name, read | pread64 | readv | getdents64);
-                return (!is_output).then(|| (name_of(&kernel::path_of(descriptor)), !reads));
-            }
-            _ => return None,
-        };
-        let path =
-            self.read_path(Address(arguments[index])).ok().filter(|path| !path.is_empty())?;
-        if writes {
-            let is_at = !matches!(
-                name,
-                open | creat | unlink | mkdir | rmdir | truncate | chmod | rename | link | symlink
-            );
-            self.claim_path(
-                if is_at { arguments[index - 1] as i32 } else { AT_FDCWD },
-                path.to_bytes(),
-            );
-        }
-        Some((name_of(path.to_bytes()), writes))
-    }
-
     /// Tells the hunt of something that two runs side by side could not both have.
-    fn claim(&mut self, name: Vec<u8>) {
+    pub(super) fn claim(&mut self, name: Vec<u8>) {
         if let (true, Some(channel)) = (self.journal.is_news(&name), self.journal.channel()) {
             let _ = channel.send(&Message::Claim(name), &[]);
         }
-    }
-
-    fn claim_path(&mut self, folder: i32, path: &[u8]) {
-        self.claim(match folder {
-            _ if path.starts_with(b"/") => path.into(),
-            AT_FDCWD => [&kernel::working_folder(), &b"/"[..], path].concat(),
-            _ => [&kernel::path_of(folder), &b"/"[..], path].concat(),
-        });
     }
 
     fn claim_address(&mut self, address: Address, length: u64) {
@@ -187,7 +133,7 @@ impl Image {
         );
         match u32::from(bytes[0]) {
             AF_INET | AF_INET6 if port != 0 => self.claim(format!("port {port}").into()),
-            AF_UNIX if bytes[2] != 0 => self.claim_path(AT_FDCWD, &bytes[2..3 + name.len()]),
+            AF_UNIX if bytes[2] != 0 => self.claim(absolute(AT_FDCWD, &bytes[2..3 + name.len()])),
             AF_UNIX if !name.is_empty() => self.claim([b"the socket @", name].concat()),
             _ => {}
         }
@@ -198,6 +144,9 @@ impl Running {
     /// Returns false if a signal came meanwhile, and must be delivered before the call.
     pub fn before_chaotic_call(&mut self, number: u32, arguments: &[u64; 6]) -> bool {
         let Some(name) = Sysno::new(number as usize) else { return true };
+        if self.chaos().strategy.reports && name == bind {
+            self.claim_address(Address(arguments[1]), arguments[2]);
+        }
         if self.chaos().strategy.reports
             && let Some((file, writes)) = self.file_used(name, arguments)
         {

@@ -8,6 +8,7 @@
 
 mod callers;
 mod calls;
+mod files;
 mod hold;
 mod random;
 mod splitting;

@@ -308,7 +308,7 @@ impl Image {
         self.read_next()
     }
 
-    fn apply_kind(&mut self, kind: EventKind) -> Checked {
+    pub fn apply_kind(&mut self, kind: EventKind) -> Checked {
         match kind {
             EventKind::Effects | EventKind::End(_) => {}
             EventKind::Fault => self.last_exit = None,

@@ -1,0 +1,126 @@
+//! The failure under examination, and all that its trials share.
+
+use std::collections::BTreeMap;
+use std::time::Instant;
+
+use backspool_trace_format::file::Status;
+use backspool_trace_format::{Address, Ending, Gpr, NoteKind, Position, ThreadId};
+use syscalls::Sysno;
+
+use super::script::{Script, TERMINATORS};
+use super::trial::Birth;
+use crate::session::{ExceptionKind, Result, Timeline};
+
+/// How a failure shows when it happens again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Symptom {
+    /// The thread comes to the function that panics, throws or aborts, with the same stack pointer.
+    Mark { pc: Address, stack: u64 },
+    /// A signal or a bad exit status ends the process.
+    Ending,
+    /// It does not end.
+    Hang,
+}
+
+pub struct Case {
+    pub script: Script,
+    /// Of the same program in a run that passed.
+    pub passing: Option<Script>,
+    pub symptom: Symptom,
+    /// Where it failed, or else the end.
+    pub position: Position,
+    pub thread: ThreadId,
+    pub pid: u32,
+    /// The pc and `rax` of each thread at the end, which tell a call that never came back.
+    pub last_calls: BTreeMap<ThreadId, (Address, u64)>,
+    /// For each thread that the script's threads started: where, by whom, and its id in the kernel.
+    pub births: BTreeMap<ThreadId, (Position, ThreadId, u32)>,
+    /// The word that the kernel clears when a thread ends. It takes a replay, so it is read on demand.
+    tid_words: std::cell::RefCell<BTreeMap<ThreadId, Option<Address>>>,
+    /// When trials must stop.
+    pub deadline: Option<Instant>,
+}
+
+/// Whether the process was ended from outside, as one that hangs is.
+pub fn was_cut_short(timeline: &Timeline) -> bool {
+    let has_timed_out = timeline.trace().outcome().is_some_and(|it| it.status == Status::TimedOut);
+    match timeline.history().ending() {
+        Some((_, Ending::Signalled(signal))) => TERMINATORS.contains(&signal.number.into()),
+        Some(_) => has_timed_out && timeline.failure().is_none(),
+        None => true,
+    }
+}
+
+impl Case {
+    /// `timeline` stands at the failure.
+    pub fn new(
+        timeline: &mut Timeline,
+        passing: Option<Script>,
+        deadline: Option<Instant>,
+    ) -> Result<Self> {
+        let (mut position, thread) = (timeline.position(), timeline.stop().thread);
+        let symptom = match timeline.failure().map(|failure| failure.exception.kind) {
+            _ if was_cut_short(timeline) => Symptom::Hang,
+            None | Some(ExceptionKind::Signal) => Symptom::Ending,
+            Some(_) => {
+                let stack = timeline.replay().threads().get(&thread).map_or(0, |it| it[Gpr::Rsp]);
+                Symptom::Mark { pc: position.pc, stack }
+            }
+        };
+        let mut script = Script::read(timeline)?;
+        let mut end = timeline.replay().end();
+        if symptom == Symptom::Hang {
+            end = script.leave_out_termination().unwrap_or(end);
+            position = end;
+        }
+        timeline.seek(end)?;
+        let threads = timeline.replay().threads().iter();
+        let last_calls = threads.map(|(&id, it)| (id, (it.pc, it[Gpr::Rax]))).collect();
+        let births = timeline.history().notes().iter().filter_map(|note| match note.kind {
+            NoteKind::ThreadStarted { thread, tid } => {
+                Some((thread, (note.position, note.thread, tid)))
+            }
+            _ => None,
+        });
+        Ok(Self {
+            births: births.collect(),
+            pid: timeline.history().start().map_or(1, |start| start.pid),
+            script,
+            last_calls,
+            passing,
+            symptom,
+            position,
+            thread,
+            tid_words: Default::default(),
+            deadline,
+        })
+    }
+
+    pub fn tid(&self, thread: ThreadId) -> u32 {
+        self.births.get(&thread).map_or(self.pid, |birth| birth.2)
+    }
+
+    /// The word that is cleared when `thread` ends, as far as [`Self::learn_threads`] has found it.
+    pub fn tid_word(&self, thread: ThreadId) -> Option<Address> {
+        self.tid_words.borrow().get(&thread).copied().flatten()
+    }
+
+    /// Looks at how the threads that are alive at `position` were started, and stands there.
+    pub fn learn_threads(&self, timeline: &mut Timeline, position: Position) -> Result<()> {
+        timeline.seek(position)?;
+        let threads: Vec<_> = timeline.replay().threads().keys().copied().collect();
+        for thread in threads {
+            let Some(&(born, parent, _)) = self.births.get(&thread) else { continue };
+            if !self.tid_words.borrow().contains_key(&thread) {
+                timeline.seek(born)?;
+                let word = timeline.replay().threads().get(&parent).and_then(|registers| {
+                    let name = Sysno::new(registers[Gpr::Rax] as usize)?;
+                    let read = |at| timeline.view().target.read_u64(at).ok();
+                    Birth::of(name, &super::trial::arguments(&registers.general), read)?.cleared
+                });
+                self.tid_words.borrow_mut().insert(thread, word);
+            }
+        }
+        timeline.seek(position)
+    }
+}
