@@ -40,6 +40,8 @@ impl Section {
 pub(super) fn of(report: &Report) -> Document {
     let failure = report.failure.as_ref();
     let headline = match (failure, &report.outcome) {
+        // The signal that the recorder ended it with says nothing.
+        _ if report.timed_out => "timed out",
         (Some(cause), _) => cause.description.lines().next().unwrap_or_default(),
         (None, Some(outcome)) => outcome,
         (None, None) => "the dump records no crash",
@@ -60,8 +62,9 @@ pub(super) fn of(report: &Report) -> Document {
         .into_iter()
         .filter_map(|(name, text)| Some((name, text.filter(|text| !text.is_empty())?)));
 
-    let whole_message =
-        failure.map(|cause| &cause.description).filter(|text| !title.ends_with(*text));
+    let whole_message = failure
+        .map(|cause| &cause.description)
+        .filter(|text| !title.ends_with(*text) && !report.timed_out);
     let mut sections = Vec::from_iter(whole_message.map(|text| Section::of_text("Message", text)));
     sections.push(Section::of_text("Warnings", &report.warnings.join("\n")));
     sections.extend(failure.map(source));
@@ -78,9 +81,14 @@ pub(super) fn of(report: &Report) -> Document {
     let mut threads = distinct.map(|thread| stack(thread, alike.get(&thread.id).copied()));
     sections.extend(threads.next());
     sections.extend(report.output.as_ref().map(|text| Section::of_text("Last output", text)));
-    // With no failure it may be a hang, and then any thread can be the one that matters.
+    // In a hang any thread can be the one that matters.
     let others = threads.by_ref().take(THREAD_LIMIT);
-    sections.extend(others.map(|section| Section { is_folded: failure.is_some(), ..section }));
+    sections.extend(
+        others.map(|section| Section {
+            is_folded: failure.is_some() && !report.timed_out,
+            ..section
+        }),
+    );
     if let more @ 1.. = threads.count() {
         sections.push(Section::of_text(
             "Other threads",
@@ -150,8 +158,10 @@ fn stack(thread: &Thread, alike: Option<usize>) -> Section {
 fn add_frame(lines: &mut Vec<(Weight, String)>, frame: &Frame) {
     let place = match (frame.file.as_ref().zip(frame.line), &frame.module) {
         (Some((file, line)), _) => format!(" at {file}:{line}"),
-        (None, Some(module)) => format!(" in {module}"),
-        (None, None) => String::new(),
+        (None, Some(module)) if !frame.function.starts_with(&format!("{module}+")) => {
+            format!(" in {module}")
+        }
+        (None, _) => String::new(),
     };
     let notes = [(frame.inlined, " (inlined)"), (frame.guessed, " (found without unwind tables)")];
     let notes: String = notes.iter().filter(|note| note.0).map(|note| note.1).collect();

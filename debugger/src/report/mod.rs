@@ -9,6 +9,7 @@ mod output;
 mod render;
 mod stacks;
 
+use backspool_trace_format::file::Status;
 use serde::Serialize;
 
 pub use render::Markup;
@@ -25,6 +26,8 @@ pub struct Report {
     pub command: String,
     /// How the recorded command ended.
     pub outcome: Option<String>,
+    /// Whether it was ended for taking too long.
+    pub timed_out: bool,
     /// The process that the rest is about.
     pub process: Process,
     /// What made it fail. There is none if it ended by itself, was killed, or was dumped alive.
@@ -167,6 +170,9 @@ impl Report {
             kind: if timeline.is_some() { "trace" } else { "dump" },
             command: redact(&command),
             outcome: None,
+            timed_out: timeline
+                .and_then(|timeline| timeline.trace().outcome())
+                .is_some_and(|outcome| outcome.status == Status::TimedOut),
             process: Process {
                 id: image.map(|image| image.id.0),
                 pid: session.pid(),

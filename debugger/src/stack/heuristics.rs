@@ -1,7 +1,7 @@
 //! Unwinding where there are no tables: signal frames, frame pointers and calls that went astray.
 
 use super::{PhysicalFrame, emulation, scan};
-use crate::symbols::Modules;
+use crate::symbols::{FileAddress, Modules};
 use crate::target::{Address, Architecture, Registers, Target};
 
 /// The two instructions that return from a signal handler.
@@ -127,6 +127,18 @@ pub(super) fn guess_caller(
     let (record, pc) = by_frame_pointer?;
     unknown.set(architecture.frame_pointer(), target.read_u64(record).ok());
     Some(caller(unknown, pc, record + 16))
+}
+
+/// Whether it is a new thread that has not left the `clone` wrapper. glibc has no tables there,
+/// since the two sides of the call need different ones.
+pub(super) fn is_newborn(frame: &PhysicalFrame) -> bool {
+    const SYSCALL: &[u8] = &[0x0f, 0x05];
+    let Some((module, address)) = frame.location() else { return false };
+    let code = module.bytes_at(FileAddress(address.0.wrapping_sub(2)));
+    !frame.is_in_call
+        && frame.registers.get(0) == Some(0)
+        && code.is_some_and(|code| code.starts_with(SYSCALL))
+        && module.symbol_at(address).is_some_and(|symbol| symbol.name.contains("clone"))
 }
 
 fn is_missing(frame: &PhysicalFrame) -> bool {

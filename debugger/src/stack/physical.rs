@@ -199,6 +199,7 @@ impl PhysicalFrame {
                 }
                 (recovered.registers, false)
             }
+            None if heuristics::is_newborn(self) => return Err(StackEnd::Complete),
             None => {
                 let guess = heuristics::guess_caller(target, modules, self);
                 (guess.ok_or(StackEnd::NoUnwindInformation(self.pc()))?, true)

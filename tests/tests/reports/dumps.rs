@@ -1,5 +1,6 @@
 //! Reports of cores, in every format.
 
+use std::fs;
 use std::path::PathBuf;
 
 use backspool_tests::{Scratch, run};
@@ -86,4 +87,19 @@ fn threads_with_the_same_calls_are_counted() {
     let core = core(&scratch, &["queue", "figs"]);
     assert_eq!(json(&scratch, &core)["threads"].as_array().unwrap().len(), 13);
     assert!(report(&scratch, &core, "text").contains("more with the same calls"));
+}
+
+#[test]
+fn what_cannot_be_reported_on_is_refused_with_the_cause() {
+    let scratch = Scratch::new();
+    fs::write(scratch.path("notes"), "a few words, which are neither").unwrap();
+    let program = till(&["-Cpanic=abort"]);
+    for (file, words) in [
+        ("notes".as_ref(), "not a crash dump"),
+        (&*program, "a program or library"),
+        ("absent".as_ref(), "No such file"),
+    ] {
+        let outcome = run(scratch.backspool("report").arg(file));
+        assert!(outcome.assert_code(125).stderr_text().contains(words), "{outcome}");
+    }
 }

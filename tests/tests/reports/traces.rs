@@ -47,3 +47,11 @@ fn a_run_that_did_not_fail_says_so() {
     let text = report(&scratch, &recording.trace, "text");
     assert!(text.starts_with("till: exited with 0") && text.contains("thank you"), "{text}");
 }
+
+#[test]
+fn a_timeout_shows_where_it_hung() {
+    let (scratch, program) = (Scratch::new(), till(&[]));
+    let recording = scratch.record(&["--timeout", "2s"], [program.to_str().unwrap(), "hang"]);
+    let text = report(&scratch, &recording.trace, "text");
+    assert!(text.starts_with("till: timed out") && text.contains("till::main at"), "{text}");
+}

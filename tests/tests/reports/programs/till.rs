@@ -46,6 +46,7 @@ fn main() {
         "overflow" => {
             thread::Builder::new().stack_size(128 << 10).spawn(|| even(0)).unwrap().join().unwrap();
         }
+        "hang" => thread::sleep(std::time::Duration::MAX),
         "queue" => queue(12),
         "chatter" => (0..4000).for_each(|line| println!("{line:<1000}.")),
         _ => {}
