@@ -11,7 +11,7 @@ use std::sync::Arc;
 
 use super::flow::Flow;
 use super::lines::normalize;
-use super::{
+use super::{Coroutine, 
     DieId, FileAddress, FunctionInstance, LoadedModule, Module, Modules, SourceFile, SourcePlace,
     SymbolKind, Unit, names,
 };
@@ -297,9 +297,13 @@ fn first_reached(
         && first.address != last.address
         && let Some((module, function)) = first.module.module().zip(first.function.as_ref())
     {
+        let (module, coroutine) = (module.clone(), function.coroutine());
         let function = function.physical();
-        let flow = flows.entry(function.die().id()).or_insert_with(|| Flow::new(module, &function));
-        candidates.sort_by_key(|candidate| flow.order(candidate.address));
+        let flow = flows.entry(function.die().id()).or_insert_with(|| Flow::new(&module, &function));
+        candidates.sort_by_key(|Candidate { address, place, .. }| {
+            let resumes = |it: &Coroutine| it.is_resumption(&module, *address, place.line);
+            (coroutine.as_ref().is_some_and(resumes), flow.order(*address))
+        });
     }
     let Candidate { module, mut address, mut place, function } = candidates.into_iter().next()?;
     if let Some(function) = function.as_ref().filter(|function| !function.is_inlined()) {

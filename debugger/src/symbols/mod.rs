@@ -11,6 +11,7 @@
 
 mod breakpoints;
 mod collect;
+mod coroutine;
 mod debug_info;
 mod debuginfod;
 mod die;
@@ -34,6 +35,7 @@ use std::fmt;
 
 pub use breakpoints::BreakpointSite;
 pub use collect::DebugFile;
+pub use coroutine::Coroutine;
 pub use die::{Children, Die, DieId};
 pub use elf::{BuildId, ElfError, Section, Segment};
 pub use function::{FunctionInstance, Statement};

@@ -138,6 +138,25 @@ fn steps_follow_a_goroutine_as_its_stack_moves() {
 }
 
 #[test]
+fn steps_follow_a_future_from_poll_to_poll() {
+    let recorded = Recorded::new("awaits.rs", &["-g"], &[]);
+    let mut editor = recorded.open_on("call");
+    assert_eq!(labels(&mut editor, "next", 1), ["print"]);
+    assert_eq!(editor.variable("doubled"), "2");
+    assert_eq!(labels(&mut editor, "stepBack", 1), ["call"]);
+
+    editor.run_to(&recorded.source, "pause");
+    let lines = ["first", "pause", "add", "pause_again", "result"];
+    assert_eq!(labels(&mut editor, "next", 3), lines[2..]);
+    assert_eq!(editor.variable("result"), "2");
+    let back = labels(&mut editor, "stepBack", 5);
+    assert_eq!(back, ["pause_again", "add", "pause", "first", "call"]);
+
+    editor.break_at(&recorded.source, &["pause"]);
+    assert_eq!([(); 3].map(|()| editor.go("continue")), ["breakpoint", "breakpoint", "end"]);
+}
+
+#[test]
 fn instruction_steps_undo_each_other() {
     let recorded = Recorded::tour();
     let mut editor = recorded.open_on("call");

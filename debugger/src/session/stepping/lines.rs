@@ -7,7 +7,7 @@ use backspool_replayer::Direction::{self, Backward, Forward};
 use super::sites::{Call, Line, Meaning, Sites, Statement, is_users};
 use super::{Halt, Stepped, Stride, arrived, settle};
 use crate::session::search::Audience;
-use crate::session::{Focus, Reason, Result, Stop, ThreadStack, Timeline};
+use crate::session::{Error, Focus, Reason, Result, Stop, ThreadStack, Timeline};
 
 use crate::target::{Address, ThreadId};
 
@@ -112,12 +112,16 @@ impl Timeline {
         if let Some(gate) = gate {
             sites.add_in_calls(self.view(), gate, call.cfa..=call.cfa, Meaning::Goal);
         }
+        let future = self.future_of(call);
         match self.hunt_through_unwinding(&mut sites, call.cfa)? {
             Meaning::Own(statement) | Meaning::Other(statement) => {
                 Ok(arrived(thread, Some(statement.focus())))
             }
             Meaning::Goal => self.next_line(call, Stride::Into, None),
-            Meaning::Boundary => self.after_return(call, stride),
+            Meaning::Boundary => match future.filter(|&future| self.is_suspended(future)) {
+                Some(future) => self.past_await((call, future), line),
+                None => self.after_return(call, stride),
+            },
             Meaning::Callee | Meaning::Unwinding => self.pass_prologue(thread),
         }
     }
@@ -181,7 +185,15 @@ impl Timeline {
         if !is_inclusive && self.is_at_inlined_entry(call) {
             return self.leave_inlined(call, Backward);
         }
-        let statement = match self.statement_at_pc(call).filter(|_| is_inclusive) {
+        let here = self.statement_at_pc(call).filter(|_| is_inclusive);
+        if let Some(future) = self.future_of(call).filter(|&future| self.has_begun(future)) {
+            if let Some(stop) = self.previous_line_in_polls((call, future), here)? {
+                return Ok(stop);
+            }
+            let first_poll = self.shown_call(self.running_thread(), None)?.ok_or(Error::NoEntry)?;
+            return self.previous_line(&first_poll, false);
+        }
+        let statement = match here {
             Some(statement) => statement,
             None => match self.hunt_back(call, |_| true)? {
                 Meaning::Own(statement) => statement,

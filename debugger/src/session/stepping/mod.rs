@@ -14,6 +14,7 @@ mod goroutine;
 mod jumps;
 mod lines;
 mod sites;
+mod tasks;
 
 use std::sync::Arc;
 

@@ -56,6 +56,11 @@ impl Call {
         self.module.address(self.function.entry())
     }
 
+    /// The first instruction after the prologue.
+    pub fn body(&self) -> Address {
+        self.module.address(self.function.after_prologue())
+    }
+
     /// The call that this one was inlined into.
     pub fn parent(&self) -> Option<Self> {
         Some(Self { function: self.function.parent()?, ..self.clone() })
@@ -152,6 +157,13 @@ impl Plans {
                 let first_line = places.get(&body).map(|place| place.line);
                 places.retain(|address, place| *address == body || Some(place.line) != first_line);
             }
+            // Every poll of a future begins on the first line, with a jump to where it left off.
+            if function.coroutine().is_some() {
+                let first_line = places.get(&body).map(|place| place.line);
+                if places.values().any(|place| Some(place.line) != first_line) {
+                    places.retain(|_, place| Some(place.line) != first_line);
+                }
+            }
             // A macro of the standard library leaves its lines in the user's function.
             let is_users = is_users(function);
             places.retain(|_, place| !(is_users && place.file.is_toolchain()));
@@ -189,9 +201,13 @@ impl Plans {
 fn cfa_rule(view: View<'_>, address: Address) -> Option<(Gpr, u64)> {
     let (module, address) = view.modules.locate(address)?;
     let (number, offset) = module.cfa_rule(address)?;
+    Some((stack_register(number)?, offset.cast_unsigned()))
+}
+
+/// The stack or frame pointer, by its DWARF number.
+pub(super) fn stack_register(number: u16) -> Option<Gpr> {
     let bases = [(X86_64.stack_pointer(), Gpr::Rsp), (X86_64.frame_pointer(), Gpr::Rbp)];
-    let (_, base) = bases.into_iter().find(|(known, _)| *known == number)?;
-    Some((base, offset.cast_unsigned()))
+    bases.into_iter().find(|(known, _)| *known == number).map(|(_, base)| base)
 }
 
 /// One place at which a step may end.
