@@ -2,6 +2,7 @@
 
 use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
+use core::cell::Cell;
 
 use backspool_trace_format::{Address, Span};
 
@@ -17,24 +18,33 @@ impl Piece for () {
 
 /// Spans with values. Neighbours that continue each other are kept as one.
 #[derive(Clone, Debug)]
-pub struct RangeMap<T>(BTreeMap<Address, (Address, T)>);
+pub struct RangeMap<T: Piece> {
+    spans: BTreeMap<Address, (Address, T)>,
+    /// The last two spans that were searched for: most often the stack and the heap.
+    recent: [Cell<Option<(Span, T)>>; 2],
+}
 
-impl<T> Default for RangeMap<T> {
+impl<T: Piece> Default for RangeMap<T> {
     fn default() -> Self {
-        Self(BTreeMap::new())
+        Self { spans: BTreeMap::new(), recent: Default::default() }
     }
 }
 
 impl<T: Piece> RangeMap<T> {
     /// Whether it holds no span.
     pub fn is_empty(&self) -> bool {
-        self.0.is_empty()
+        self.spans.is_empty()
     }
 
     /// The whole span that holds `address`, with its value.
     pub fn around(&self, address: Address) -> Option<(Span, T)> {
-        let (&start, &(end, value)) = self.0.range(..=address).next_back()?;
-        (address < end).then(|| (Span::between(start, end), value))
+        let mut recent = self.recent.iter().filter_map(Cell::get);
+        recent.find(|found| found.0.contains(address)).or_else(|| {
+            let (&start, &(end, value)) = self.spans.range(..=address).next_back()?;
+            let found = (address < end).then(|| (Span::between(start, end), value))?;
+            self.recent[1].set(self.recent[0].replace(Some(found)));
+            Some(found)
+        })
     }
 
     /// The span from `address` to the end of the one that holds it, with its value.
@@ -45,8 +55,9 @@ impl<T: Piece> RangeMap<T> {
 
     /// The parts of the map inside `span`, in rising order.
     pub fn within(&self, span: Span) -> impl DoubleEndedIterator<Item = (Span, T)> {
-        let first = self.0.range(..=span.start).next_back().map_or(span.start, |(&start, _)| start);
-        self.0.range(first..span.end()).filter_map(move |(&start, &(end, value))| {
+        let first =
+            self.spans.range(..=span.start).next_back().map_or(span.start, |(&start, _)| start);
+        self.spans.range(first..span.end()).filter_map(move |(&start, &(end, value))| {
             let part = Span::between(start, end).intersection(span)?;
             Some((part, value.advanced(part.start.0 - start.0)))
         })
@@ -54,13 +65,13 @@ impl<T: Piece> RangeMap<T> {
 
     /// Everything, in rising order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Span, T)> {
-        self.0.iter().map(|(&start, &(end, value))| (Span::between(start, end), value))
+        self.spans.iter().map(|(&start, &(end, value))| (Span::between(start, end), value))
     }
 
     /// Whether any byte of `span` has a value.
     pub fn touches(&self, span: Span) -> bool {
-        let last = self.0.range(..span.end()).next_back();
-        span.length > 0 && last.is_some_and(|(_, &(end, _))| end > span.start)
+        let last = || self.spans.range(..span.end()).next_back();
+        span.length > 0 && !self.is_empty() && last().is_some_and(|(_, &(end, _))| end > span.start)
     }
 
     /// How many bytes at the start of `span` have values that `accept` takes.
@@ -92,16 +103,17 @@ impl<T: Piece> RangeMap<T> {
             return;
         }
         let tail = self.at(span.end());
+        self.recent = Default::default();
         let inside: Vec<Address> =
-            self.0.range(span.start..span.end()).map(|entry| *entry.0).collect();
+            self.spans.range(span.start..span.end()).map(|entry| *entry.0).collect();
         for start in inside {
-            self.0.remove(&start);
+            self.spans.remove(&start);
         }
-        if let Some((_, (end, _))) = self.0.range_mut(..span.start).next_back() {
+        if let Some((_, (end, _))) = self.spans.range_mut(..span.start).next_back() {
             *end = span.start.min(*end);
         }
         if let Some((tail, value)) = tail {
-            self.0.insert(tail.start, (tail.end(), value));
+            self.spans.insert(tail.start, (tail.end(), value));
         }
     }
 
@@ -111,20 +123,21 @@ impl<T: Piece> RangeMap<T> {
             return;
         }
         self.remove(span);
+        self.recent = Default::default();
         let mut end = span.end();
-        if let Some(&(next_end, next)) = self.0.get(&end)
+        if let Some(&(next_end, next)) = self.spans.get(&end)
             && value.advanced(span.length) == next
         {
-            self.0.remove(&end);
+            self.spans.remove(&end);
             end = next_end;
         }
-        match self.0.range_mut(..span.start).next_back() {
+        match self.spans.range_mut(..span.start).next_back() {
             Some((start, (last_end, last)))
                 if *last_end == span.start && last.advanced(span.start.0 - start.0) == value =>
             {
                 *last_end = end;
             }
-            _ => drop(self.0.insert(span.start, (end, value))),
+            _ => drop(self.spans.insert(span.start, (end, value))),
         }
     }
 }

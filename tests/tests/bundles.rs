@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use backspool_tests::{DEADLINE, Scratch, compile_text};
+use backspool_tests::{DEADLINE, Scratch, backspool, compile_text};
 
 /// It faults, and then patches its own code if it is given an argument.
 const GUEST: &str = r#"
@@ -49,6 +49,8 @@ fn entries(scratch: &Scratch) -> Vec<PathBuf> {
 
 /// Records until the loader, the C library and the program have bundles that lack nothing.
 fn warm(scratch: &Scratch) {
+    // The first use builds the command, which must not count against the deadline.
+    backspool();
     let start = Instant::now();
     let is_bundle = |path: &PathBuf| path.extension().is_none() && !is_temporary(path);
     let mut quiet_runs = 0;

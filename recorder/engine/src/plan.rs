@@ -109,6 +109,11 @@ pub trait Inspect {
     /// Fills `bytes` from guest memory. False if any is unreadable, which the kernel will report.
     fn read(&self, address: u64, bytes: &mut [u8]) -> bool;
 
+    /// Whether the guest has one thread, so that it does not matter if a call blocks.
+    fn is_alone(&self) -> bool {
+        false
+    }
+
     /// Makes a system call that changes nothing, to learn a size or the kind of a descriptor.
     ///
     /// # Safety

@@ -33,6 +33,10 @@ impl Inspect for Image {
         Image::read(self, Address(address), bytes).is_ok()
     }
 
+    fn is_alone(&self) -> bool {
+        self.threads.is_single()
+    }
+
     unsafe fn query(&self, number: u32, arguments: [u64; 6]) -> i64 {
         // SAFETY: passed on to the caller.
         unsafe { sys::raw(number, arguments) }

@@ -7,8 +7,12 @@ use syscalls::Sysno;
 use super::ipc::{IPC_STAT, SEMAPHORE_COUNT_OFFSET, SEMAPHORE_STATUS_SIZE};
 use crate::plan::Inspect;
 
-/// Whether closing this descriptor waits for unsent data, which it does even in non-blocking mode.
+/// Whether closing this descriptor could keep other threads waiting for its unsent data, which it
+/// does even in non-blocking mode.
 pub fn lingers(guest: &dyn Inspect, descriptor: i32) -> bool {
+    if guest.is_alone() {
+        return false;
+    }
     let mut option = linger { l_onoff: 0, l_linger: 0 };
     let mut length = size_of::<linger>() as u32;
     let (value, length) = (&raw mut option as u64, &raw mut length as u64);
