@@ -4,16 +4,13 @@ use super::arithmetic::Number;
 use super::compare::Pattern;
 use super::evaluator::Evaluator;
 use super::syntax::Node;
-use crate::values::collection::{Collection, Item, Sort, check_extent};
+use crate::values::collection::{Collection, Item, MOST_SEARCHED, Sort, check_extent};
 use crate::values::cpp::most_derived;
 use crate::values::entry::Entry;
 use crate::values::object::{Object, Place};
 use crate::values::shape::{MOST_WRAPPERS, Shape};
 use crate::values::types::{Kind, Length, Type};
 use crate::values::{Error, Language, Result, plain};
-
-/// The program's own hash or order cannot be run, so a look-up reads the elements, up to so many.
-const MOST_SEARCHED: u64 = 1 << 20;
 
 impl Evaluator<'_> {
     /// A field that `object` itself has or inherits.

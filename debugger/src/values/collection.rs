@@ -11,6 +11,8 @@ use super::object::{Object, Place};
 use super::{Error, Inspector, Result};
 use crate::target::Address;
 
+/// The program's own hash or order cannot be run, so a look-up reads the elements, up to so many.
+pub(crate) const MOST_SEARCHED: u64 = 1 << 20;
 /// No address space holds more.
 const MOST_BYTES: u64 = 1 << 47;
 const STEPS_BETWEEN_MARKS: u64 = 64;

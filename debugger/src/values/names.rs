@@ -3,7 +3,8 @@
 use super::Language;
 use super::types::{Type, builtin, is_builtin_word};
 
-const INLINE_NAMESPACES: [&str; 5] = ["__1", "__ndk1", "__cxx11", "__fs", "_V2"];
+const INLINE_NAMESPACES: [&str; 7] =
+    ["__1", "__ndk1", "__cxx11", "__cxx1998", "__debug", "__fs", "_V2"];
 
 /// Splits at each `separator` that is outside all brackets.
 pub(crate) fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {

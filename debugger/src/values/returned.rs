@@ -1,6 +1,7 @@
 //! Where a function leaves its result on x86-64: by the System V ABI, or by rustc's own rules.
 
 use super::entry::Entry;
+use super::location::{expression_at, sole_register};
 use super::object::{Object, Place};
 use super::types::{FloatFormat, Kind, Length, Offset, Type};
 use super::{Error, Inspector, Language, Result, Value};
@@ -12,6 +13,7 @@ const INTEGER_RESULTS: [u16; 2] = [0, 1];
 const FLOAT_RESULTS: [u16; 2] = [17, 18];
 const X87_RESULTS: [u16; 2] = [33, 34];
 const MOST_PARTS: usize = 4096;
+const MOST_SAMPLES: usize = 64;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Class {
@@ -51,8 +53,9 @@ impl Inspector<'_> {
             return None;
         }
         // The optimizer may change how a function is called if it sees every call.
-        let symbol =
-            module.symbol_at(function.entry()).map(|symbol| symbol.name).unwrap_or_default();
+        let symbol = module.symbol_at(function.entry());
+        let (is_local, symbol) =
+            symbol.map_or((true, String::new()), |symbol| (!symbol.is_external, symbol.name));
         let is_changed = [".isra", ".constprop", ".part"].iter().any(|mark| symbol.contains(mark))
             || entry.attribute(gimli::DW_AT_calling_convention)
                 == Some(convention(gimli::DW_CC_nocall));
@@ -61,11 +64,8 @@ impl Inspector<'_> {
         let place = match pieces {
             _ if is_changed => Err(Error::OptimizedOut),
             Some(pieces) => gather(&pieces, registers),
-            None if function.unit().is_optimized() == Some(true)
-                && !entry.has(gimli::DW_AT_external) =>
-            {
-                Err(Error::OptimizedOut)
-            }
+            // LLVM does not give back the address of such a result to a caller that it can see.
+            None if is_local && is_optimized(&entry) => Err(Error::OptimizedOut),
             None => registers
                 .get(INTEGER_RESULTS[0])
                 .map(|at| Place::Memory(Address(at)))
@@ -210,6 +210,32 @@ impl Inspector<'_> {
         };
         name.starts_with('~') || name == class.short_name() && takes_own_class()
     }
+}
+
+/// Only gcc says so. Elsewhere it shows in variables that have a register for their place.
+fn is_optimized(function: &Entry) -> bool {
+    let unit = function.die.unit();
+    let has_register = |sample: FunctionInstance| {
+        let variables =
+            [sample.clone()].into_iter().chain(sample.all_inlined_calls()).flat_map(|call| {
+                let entry = call.entry();
+                function
+                    .sibling(call.die().clone())
+                    .children()
+                    .map(move |variable| (variable, entry))
+            });
+        variables
+            .filter_map(|(variable, entry)| {
+                expression_at(&variable, gimli::DW_AT_location, Some(entry)).ok()
+            })
+            .any(|(holder, place)| sole_register(&holder, &place).is_some())
+    };
+    unit.is_optimized().unwrap_or_else(|| {
+        FunctionInstance::of(&function.die)
+            .into_iter()
+            .chain(unit.functions().take(MOST_SAMPLES))
+            .any(has_register)
+    })
 }
 
 fn convention(convention: gimli::DwCc) -> gimli::AttributeValue<crate::symbols::Reader> {

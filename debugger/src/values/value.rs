@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
-use super::collection::{Collection, Item};
+use super::collection::{Collection, Item, MOST_SEARCHED};
 use super::object::{Object, Place};
 use super::shape::{Field, Fields, Look, MOST_WRAPPERS, Shape, Style};
 use super::summary::Summary;
@@ -224,6 +224,10 @@ impl Value {
                     let pair = Self::new(Object::pair(key, value, language), path);
                     return Variable { name: format!("#{index}"), value: pair, declaration: None };
                 }
+                Item { key: Some(_), value } if index >= MOST_SEARCHED => Self::new(
+                    value,
+                    parent.as_ref().map(|parent| format!("{parent}.nth({index}).value")),
+                ),
                 Item { value, .. } => {
                     Self::new(value, parent.as_ref().map(|parent| format!("{parent}{name}")))
                 }

@@ -16,7 +16,7 @@ fn compare(fixture: &str, compiler: &str, stride: u32) {
     command.args(["-iex", "set debug-file-directory", "-x"]).arg(script).arg(&program.path);
     let listing = run(command.env("STRIDE", stride).current_dir(program.folder()));
 
-    let (mut agreed, mut filtered, mut faults) = (0, 0, Vec::new());
+    let (mut agreed, mut declined, mut filtered, mut faults) = (0, 0, 0, Vec::new());
     for (seed, stop) in listing.split("\nstop ").skip(1).enumerate() {
         let core = stop.lines().next().unwrap();
         let (dump, cache) = (open(&program.folder().join(core)), Cache::default());
@@ -41,6 +41,8 @@ fn compare(fixture: &str, compiler: &str, stride: u32) {
                     if expected == "unavailable" => {}
                 // It also shows zero for the fields after the last piece that has a location.
                 Err(Error::OptimizedOut) if path.contains('.') && expected == "0" => {}
+                // In a caller it takes scratch registers on trust, which no compiler may vouch for.
+                Err(Error::RegisterNotSaved(_)) if frame.physical.is_in_call => declined += 1,
                 Ok(shown) if is_same(&shown, expected) => agreed += 1,
                 other => faults.push(format!("{core}: {line}, but {other:?}")),
             }
@@ -49,6 +51,7 @@ fn compare(fixture: &str, compiler: &str, stride: u32) {
     }
     assert!(faults.is_empty(), "{} faults\n{}", faults.len(), faults.join("\n"));
     assert!(agreed >= 20 && filtered >= 20, "only {agreed} scalars and {filtered} conditions");
+    assert!(declined * 20 < agreed, "{declined} scalars are missing");
     println!("{compiler}: {agreed} scalars agree, and {filtered} conditions");
 }
 

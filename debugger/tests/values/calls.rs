@@ -38,7 +38,7 @@ fn check(
 fn check_results(fixture: &str, compiler: &str) {
     let name =
         |code: &str| code[code.find("give_").unwrap()..].split('(').next().unwrap().to_owned();
-    let scope = if fixture.ends_with(".rs") { "results::" } else { "" };
+    let scope = fixture.strip_suffix(".rs").map_or(String::new(), |name| format!("{name}::"));
     // gdb's own `finish` fails on results that it cannot read.
     let commands = |_: &Program, code: &str| {
         vec![
@@ -73,6 +73,7 @@ fn results_from_clang() {
 #[test]
 fn results_from_rustc() {
     check_results("results.rs", "rustc -g");
+    check_results("optimized_results.rs", "rustc -g -O");
 }
 
 #[test]

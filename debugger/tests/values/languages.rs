@@ -100,3 +100,21 @@ fn thread_locals_of_libraries() {
     }
     Crashed::after(program, &["run"]).check();
 }
+
+/// Other ways to build, which take a minute: `cargo test --test values -- --ignored`.
+#[test]
+#[ignore = "slow"]
+fn other_builds() {
+    for compiler in [
+        "g++ -g -std=c++20 -gsplit-dwarf",
+        "g++ -gdwarf-4 -std=c++20 -fdebug-types-section -fno-rtti",
+        "g++ -g -std=c++20 -flto",
+        "g++ -g -std=c++20 -D_GLIBCXX_USE_CXX11_ABI=0",
+        "g++ -g -std=c++20 -D_GLIBCXX_DEBUG",
+        "clang++ -g -std=c++20 -stdlib=libc++ -fstandalone-debug",
+    ] {
+        println!("{compiler}");
+        Crashed::new("standard.cpp", compiler).check();
+    }
+    Crashed::new("standard.rs", "rustc -g --edition 2024 -C split-debuginfo=packed -C dwarf-version=5 -C symbol-mangling-version=v0").check();
+}

@@ -22,6 +22,14 @@ use super::{Inspector, Result};
 
 pub(super) fn shape(inspector: &Inspector<'_>, object: &Object) -> Result<Option<Shape>> {
     let path = object.of.path();
+    if path == "__gnu_debug::_Safe_iterator" {
+        let unchecked =
+            object.search(inspector, |_, base| !base.of.path().starts_with("__gnu_debug"));
+        return nodes::wrapped_iterator(
+            inspector,
+            &unchecked.ok_or_else(|| object.of.no_field("an iterator"))?,
+        );
+    }
     let Some(name) = path.strip_prefix("std::").or(path.strip_prefix("__gnu_cxx::")) else {
         return Ok(None);
     };

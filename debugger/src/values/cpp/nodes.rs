@@ -155,6 +155,14 @@ impl Walk for Tree {
     }
 }
 
+/// The shape of the iterator inside another, which is not itself such a wrapper.
+pub(super) fn wrapped_iterator(inspector: &Inspector<'_>, inner: &Object) -> Result<Option<Shape>> {
+    match inner.of.path().split_once("::") {
+        Some((_, name)) if !name.contains("map_") => iterator(inspector, inner, name),
+        _ => Ok(None),
+    }
+}
+
 /// An iterator shows as a pointer to its element.
 pub(super) fn iterator(
     inspector: &Inspector<'_>,
@@ -163,7 +171,7 @@ pub(super) fn iterator(
 ) -> Result<Option<Shape>> {
     let links = match name.replace("const_", "").as_str() {
         "__map_iterator" | "__hash_map_iterator" => {
-            return Ok(Some(Shape::like(object.content(inspector)?)));
+            return wrapped_iterator(inspector, &object.content(inspector)?);
         }
         "__normal_iterator" | "__wrap_iter" | "_Deque_iterator" | "__deque_iterator" => {
             let pointer =

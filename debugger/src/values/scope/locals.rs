@@ -75,8 +75,8 @@ impl Site {
     fn local(&self, entry: Entry, is_outermost: bool) -> Option<Local> {
         let name = entry.name()?;
         let is_argument = entry.tag() == gimli::DW_TAG_formal_parameter;
-        // Such as `__func__`, `__range1` and Go's `.dict`.
-        let is_invented = name.starts_with('.')
+        // Such as `__func__`, `__range1` and Go's `.dict` and `~r0`.
+        let is_invented = name.starts_with(['.', '~'])
             || !is_argument && name.starts_with("__") && entry.has(gimli::DW_AT_artificial);
         let is_elsewhere = entry.has(gimli::DW_AT_declaration) && entry.has(gimli::DW_AT_external);
         if is_invented || is_elsewhere {
