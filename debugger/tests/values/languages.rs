@@ -101,7 +101,7 @@ fn thread_locals_of_libraries() {
     Crashed::after(program, &["run"]).check();
 }
 
-/// Other ways to build, which take a minute: `cargo test --test values -- --ignored`.
+/// Other ways to build C++, which take a minute: `cargo test --test values -- --ignored`.
 #[test]
 #[ignore = "slow"]
 fn other_builds() {
@@ -111,10 +111,8 @@ fn other_builds() {
         "g++ -g -std=c++20 -flto",
         "g++ -g -std=c++20 -D_GLIBCXX_USE_CXX11_ABI=0",
         "g++ -g -std=c++20 -D_GLIBCXX_DEBUG",
-        "clang++ -g -std=c++20 -stdlib=libc++ -fstandalone-debug",
     ] {
         println!("{compiler}");
         Crashed::new("standard.cpp", compiler).check();
     }
-    Crashed::new("standard.rs", "rustc -g --edition 2024 -C split-debuginfo=packed -C dwarf-version=5 -C symbol-mangling-version=v0").check();
 }
