@@ -46,7 +46,7 @@ pub struct AddressSpace {
     occupied: RangeMap<()>,
     pub(crate) guarded: RangeMap<()>,
     /// What pages held before they were first written, while writes can be undone.
-    pub(crate) undo: Option<SavedPages>,
+    pub(crate) undo: SavedPages,
     /// Code from files that has never been writable, and so is what the file holds.
     unchanged: RangeMap<Region>,
     /// The last answer of [`Self::is_plain_data`], for all of its region.
@@ -96,7 +96,7 @@ impl AddressSpace {
             regions,
             occupied,
             guarded,
-            undo: None,
+            undo: Vec::new(),
             unchanged,
             plain_data: Span::default(),
             stale_code: Vec::new(),

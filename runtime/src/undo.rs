@@ -6,6 +6,7 @@ use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::mem;
 
 use backspool_trace_format::{Address, PAGE_SIZE, Protection, Span};
 use linux_raw_sys::general::PROT_READ;
@@ -13,63 +14,71 @@ use linux_raw_sys::general::PROT_READ;
 use crate::AddressSpace;
 use crate::address_space::protect_host;
 
-/// Each costs a fault of about 10 µs.
-const MAX_SAVED_PAGES: usize = 384;
+/// Over all levels. Each costs a fault of some microseconds.
+const MAX_SAVED_PAGES: usize = 2048;
 /// Each costs a system call, and saved pages must not pass the kernel's limit on mappings.
 const MAX_REGIONS: usize = 4096;
 
-pub type SavedPages = BTreeMap<Address, Box<[u8]>>;
+/// For each level, what pages held when it began. Writable pages are guarded unless the last has them.
+pub type SavedPages = Vec<BTreeMap<Address, Box<[u8]>>>;
 
 impl AddressSpace {
-    /// Makes now the moment that [`Self::undo_writes`] goes back to, if that is cheap.
+    /// Begins another level: a moment that [`Self::undo_writes`] can go back to, if that is cheap.
     ///
     /// [`Self::forget_writes`] must come before any change but a store to writable memory.
     pub fn remember_writes(&mut self) {
-        self.undo = None;
-        if self.regions().iter().nth(MAX_REGIONS).is_some() {
-            return self.forget_writes();
-        }
-        let writable =
-            self.regions().iter().filter(|part| part.1.protection.allows(Protection::WRITE));
-        for span in writable.map(|part| part.0).collect::<Vec<_>>() {
-            protect_host(span, PROT_READ).expect("whole mappings can be protected");
+        let unguarded: Vec<Span> = match self.undo.last() {
+            Some(saved) => saved.keys().map(|&page| Span::new(page, PAGE_SIZE)).collect(),
+            None if self.regions().iter().nth(MAX_REGIONS).is_some() => return,
+            None => (self.regions().iter())
+                .filter_map(|(span, it)| it.protection.allows(Protection::WRITE).then_some(span))
+                .collect(),
+        };
+        for run in unguarded.chunk_by(|low, high| low.end() == high.start) {
+            let span = Span::between(run[0].start, run[run.len() - 1].end());
+            protect_host(span, PROT_READ).expect("guarding adds no mappings");
             self.guarded.insert(span, ());
         }
-        self.undo = Some(SavedPages::new());
+        self.undo.push(BTreeMap::new());
     }
 
-    /// Whether writes can be undone. That ends by itself once too many pages are written.
-    pub fn remembers_writes(&self) -> bool {
-        self.undo.is_some()
+    /// How many levels there are. All are forgotten once too many pages are written.
+    pub fn undo_levels(&self) -> usize {
+        self.undo.len()
     }
 
     /// Lets memory be written at full speed again.
     pub fn forget_writes(&mut self) {
-        self.undo = None;
-        self.expect_writes(Span::new(Address(0), u64::MAX));
+        if !mem::take(&mut self.undo).is_empty() {
+            self.expect_writes(Span::new(Address(0), u64::MAX));
+        }
     }
 
-    /// Puts back what was written since [`Self::remember_writes`]. It can be done again and again.
-    pub fn undo_writes(&mut self) {
-        let Some(saved) = self.undo.take() else { return };
+    /// Puts back what was written since `level` began, which is then the last.
+    pub fn undo_writes(&mut self, level: usize) {
+        let mut levels = mem::take(&mut self.undo);
+        // What an earlier level saved replaces what a later one did.
+        let mut saved = BTreeMap::new();
+        levels.drain(level..).rev().for_each(|earlier| saved.extend(earlier));
         for (&page, bytes) in &saved {
             self.store(page, bytes);
         }
-        self.undo = Some(saved);
+        levels.push(saved);
+        self.undo = levels;
     }
 
     pub(crate) fn save_for_undo(&mut self, pages: Span) {
-        let Some(mut saved) = self.undo.take() else { return };
+        let Some(last) = self.undo.len().checked_sub(1) else { return };
+        let count = self.undo.iter().map(BTreeMap::len).sum::<usize>() as u64;
+        if count + pages.length / PAGE_SIZE > MAX_SAVED_PAGES as u64 {
+            return self.forget_writes();
+        }
         for page in (pages.start.0..pages.end().0).step_by(PAGE_SIZE as usize).map(Address) {
-            if saved.len() >= MAX_SAVED_PAGES {
-                return self.forget_writes();
-            }
-            saved.entry(page).or_insert_with(|| {
+            if !self.undo[last].contains_key(&page) {
                 let mut bytes = vec![0; PAGE_SIZE as usize];
                 self.read(page, &mut bytes);
-                bytes.into()
-            });
+                self.undo[last].insert(page, bytes.into());
+            }
         }
-        self.undo = Some(saved);
     }
 }

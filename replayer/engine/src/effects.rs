@@ -82,7 +82,7 @@ impl Image {
     pub fn apply_effects(&mut self, entry: &Entry) -> Checked {
         let mut written = 0;
         for effect in &entry.event.effects {
-            self.leave_anchor_for(effect);
+            self.leave_anchors_for(effect);
             let memory = &mut self.machine.memory;
             match effect {
                 &Effect::Write(span) => {

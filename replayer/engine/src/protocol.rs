@@ -33,8 +33,8 @@ pub const MAX_MESSAGE_SIZE: usize = 256 << 20;
 /// The most bytes of memory that one [`Command::Read`] asks for, or one [`Output`] holds.
 pub const MAX_PIECE_SIZE: u64 = 512 << 10;
 
-/// A worker keeps its anchor for at least so many ticks, if it keeps it at all.
-pub const ANCHOR_REACH: u64 = 1 << 19;
+/// A worker keeps its anchors up to so many ticks past the last, if it keeps them at all.
+pub const ANCHOR_REACH: u64 = 1 << 23;
 /// A [`Survey`] tells addresses apart modulo this.
 pub const SURVEY_PERIOD: u64 = backspool_runtime::SURVEY_PERIOD;
 
@@ -57,10 +57,10 @@ pub enum Command {
     Restore(Restoration),
     /// At [`Halt::Fork`], turns into the child. Answered with [`Reply::Progress`].
     EnterChild,
-    /// Makes this the position to rewind to, if it can. Answered with [`Reply::Progress`].
+    /// Makes this a position to rewind to, if it can. Answered with [`Reply::Progress`].
     Anchor,
-    /// Goes back to [`Progress::anchor`]. Answered with [`Reply::Progress`].
-    Rewind,
+    /// Goes back to one of [`Progress::anchors`]. Answered with [`Reply::Progress`].
+    Rewind(Position),
     /// Gives the recording CPU's table of estimates, which is not this one's. Not answered.
     SetEstimates(Vec<u16>),
     /// Replaces the probes. Not answered.
@@ -193,8 +193,8 @@ pub struct Progress {
     pub found: Option<Found>,
     /// How often each probe hit in this slice.
     pub hits: Vec<(ProbeId, u64)>,
-    /// The position that it can rewind to.
-    pub anchor: Option<Position>,
+    /// The positions that it can rewind to, earliest first.
+    pub anchors: Vec<Position>,
     /// The CPU time that the command took, in microseconds.
     pub cpu_time: u32,
     /// What the worker takes of the machine's memory.

@@ -260,7 +260,7 @@ impl Slice<'_> {
             return false;
         }
         self.ticks_until_clock_read = TICKS_PER_CLOCK_READ;
-        self.image.leave_distant_anchor();
+        self.image.leave_distant_anchors();
         cycles().wrapping_sub(self.began) >= SLICE_CYCLES
     }
 }

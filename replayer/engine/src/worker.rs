@@ -76,8 +76,8 @@ impl Worker {
                 image.set_anchor();
                 loaded
             }
-            Command::Rewind => {
-                image.rewind();
+            Command::Rewind(position) => {
+                image.rewind(position);
                 loaded
             }
             Command::Run(run) => slice::run(image, run, self.is_at_fork)?,
@@ -107,7 +107,7 @@ impl Worker {
             halt,
             found,
             hits: hits.into_iter().collect(),
-            anchor: image.anchor(),
+            anchors: image.anchors(),
             cpu_time: u32::try_from(now - began).unwrap_or(u32::MAX),
             footprint,
         })))

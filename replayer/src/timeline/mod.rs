@@ -3,7 +3,7 @@
 //! A long run leaves one now and then, seldom enough that forking costs a small part of its time.
 //! A run to a known place also leaves a ladder: rungs at four times the distance from it each. The
 //! next step back is then a short replay, and walking back over any distance costs the logarithm
-//! of it in replays of each part. The last rung is no checkpoint but an *anchor*, which the worker
+//! of it in replays of each part. The near rungs are no checkpoints but *anchors*, which the worker
 //! can rewind to by itself. Such a worker is kept as a spare, so most steps back need no fork.
 
 mod sources;
@@ -12,7 +12,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use backspool_replay_engine::protocol::{Command, Found, Goal, Halt, Output, Progress, Run};
+use backspool_replay_engine::protocol::{
+    ANCHOR_REACH, Command, Footprint, Found, Goal, Halt, Output, Progress, Run,
+};
 use backspool_trace_format::file::Trace;
 use backspool_trace_format::{Address, ImageId, PAGE_SIZE, Position, Ticks};
 
@@ -23,8 +25,6 @@ use crate::{Control, Error, Result, Settings, WorkerFault, lock, origin};
 
 /// The distance of the nearest rung, in ticks.
 const NEAREST_RUNG: u64 = 1 << 13;
-/// The distance of the anchor, in ticks.
-const ANCHOR_DISTANCE: u64 = NEAREST_RUNG << 4;
 /// What a fork costs, with its end: this, and more for each MiB of memory.
 const FORK_TIME: Duration = Duration::from_micros(500);
 const FORK_TIME_PER_MIB: Duration = Duration::from_micros(12);
@@ -50,12 +50,14 @@ pub struct Runner {
     pub worker: Worker,
     /// CPU time, so that a busy machine does not make for more checkpoints.
     replayed: Duration,
-    touched_before: u64,
+    /// Its footprint at that checkpoint.
+    before: Footprint,
 }
 
 impl Runner {
     fn new(worker: Worker) -> Self {
-        Self { worker, replayed: Duration::ZERO, touched_before: 0 }
+        let before = Footprint { touched: 0, ..worker.footprint() };
+        Self { worker, replayed: Duration::ZERO, before }
     }
 
     /// Where it stands.
@@ -64,7 +66,11 @@ impl Runner {
     }
 
     fn copied(&self) -> u64 {
-        self.worker.footprint().touched.saturating_sub(self.touched_before)
+        self.worker.footprint().touched.saturating_sub(self.before.touched)
+    }
+
+    fn is_anchored(&self) -> bool {
+        self.worker.anchor_for(self.position()).is_some()
     }
 
     fn fork_time(&self) -> Duration {
@@ -73,12 +79,15 @@ impl Runner {
 
     /// Whether getting here again would take longer than forking.
     fn is_worth_keeping(&self) -> bool {
-        self.worker.anchor().is_none() && self.replayed >= self.fork_time()
+        !self.is_anchored() && self.replayed >= self.fork_time()
     }
 
     /// Whether it has replayed for `least`, and for long enough to pay for a checkpoint.
     pub fn is_checkpoint_due(&self, least: Duration) -> bool {
-        let pages = u32::try_from(self.copied() / PAGE_SIZE).unwrap_or(u32::MAX);
+        // New pages would have faulted with no checkpoint too.
+        let growth = self.worker.footprint().resident.saturating_sub(self.before.resident);
+        let pages =
+            u32::try_from(self.copied().saturating_sub(growth) / PAGE_SIZE).unwrap_or(u32::MAX);
         let cost = self.fork_time() + PAGE_COPY_TIME * pages;
         self.replayed >= (cost * REPLAYING_PER_FORKING).min(LONGEST_INTERVAL).max(least)
     }
@@ -221,7 +230,7 @@ impl Timeline {
             let memory = runner.memory();
             let copy = self.fork(&runner.worker)?;
             self.checkpoints().park(copy, memory);
-            runner.touched_before = runner.worker.footprint().touched;
+            runner.before = runner.worker.footprint();
             self.evict(1.0);
         }
         runner.replayed = Duration::ZERO;
@@ -273,19 +282,12 @@ impl Timeline {
         is_moot: &dyn Fn() -> bool,
     ) -> Result<Option<Runner>> {
         let mut runner = self.runner_before(target, control)?;
-        let climb = |runner: &mut Runner, limit| {
-            let journey =
-                Journey { ladder: Some(top), is_moot, ..Journey::new(Goal::Limit, limit) };
-            self.travel(runner, journey, control).map(|it| matches!(it, Arrival::Done(_)))
-        };
-        let anchor = at_ticks(top.ticks.0.saturating_sub(ANCHOR_DISTANCE));
-        if anchor <= target && !sources::can_rewind(&runner, target) {
-            if !climb(&mut runner, anchor)? {
-                return Ok(None);
-            }
+        if is_within_reach(runner.position(), top) && !runner.is_anchored() {
             runner.worker.load(&Command::Anchor, Some(control))?;
         }
-        Ok(climb(&mut runner, target)?.then_some(runner))
+        let journey = Journey { ladder: Some(top), is_moot, ..Journey::new(Goal::Limit, target) };
+        Ok(matches!(self.travel(&mut runner, journey, control)?, Arrival::Done(_))
+            .then_some(runner))
     }
 
     /// Runs one slice.
@@ -334,6 +336,12 @@ impl Timeline {
             if runner.is_checkpoint_due(USUAL_INTERVAL) || is_rung && runner.is_worth_keeping() {
                 self.checkpoint(runner)?;
             }
+            if rung
+                .zip(journey.ladder)
+                .is_some_and(|(rung, top)| is_rung && is_within_reach(rung, top))
+            {
+                runner.worker.load(&Command::Anchor, Some(control))?;
+            }
             let is_enough =
                 journey.is_enough.as_mut().is_some_and(|is_enough| is_enough(&progress));
             found = progress.found.or(found);
@@ -343,6 +351,10 @@ impl Timeline {
         }
         Ok(Arrival::Done(found))
     }
+}
+
+fn is_within_reach(position: Position, top: Position) -> bool {
+    top.ticks.0.saturating_sub(position.ticks.0) <= ANCHOR_REACH
 }
 
 /// The first rung after `from` of the ladder up to `top`.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use backspool_replay_engine::protocol::{ANCHOR_REACH, Goal};
+use backspool_replay_engine::protocol::Goal;
 use backspool_trace_format::file::{OpenSnapshot, Snapshot};
 use backspool_trace_format::{EventKind, Position};
 
@@ -22,18 +22,11 @@ fn ticks_between(from: Position, to: Position) -> u64 {
     to.ticks.0.saturating_sub(from.ticks.0)
 }
 
-/// Whether the runner has an anchor a short way before `target`.
-pub fn can_rewind(runner: &Runner, target: Position) -> bool {
-    let is_near = |anchor| anchor <= target && ticks_between(anchor, target) < ANCHOR_REACH;
-    runner.worker.anchor().is_some_and(is_near)
-}
-
 impl Timeline {
     /// The position that a runner for `target` would start from.
     pub fn base(&self, target: Position) -> Position {
         let spares = lock(&self.spares);
-        let usable = spares.iter().filter(|spare| can_rewind(spare, target));
-        let anchor = usable.filter_map(|spare| spare.worker.anchor()).max();
+        let anchor = spares.iter().filter_map(|spare| spare.worker.anchor_for(target)).max();
         drop(spares);
         anchor.unwrap_or_else(|| {
             let parked = self.parked_before(target).unwrap_or(self.start);
@@ -83,7 +76,7 @@ impl Timeline {
 
     /// Keeps a runner as a spare, if it has an anchor.
     pub fn keep_if_anchored(&self, runner: Runner) {
-        if runner.worker.anchor().is_some() && runner.worker.is_sound() {
+        if runner.is_anchored() && runner.worker.is_sound() {
             let mut spares = lock(&self.spares);
             spares.push(runner);
             if spares.len() > MAX_SPARES {
@@ -92,19 +85,20 @@ impl Timeline {
         }
     }
 
-    fn take_spare(&self, target: Position) -> Option<Runner> {
+    /// The spare with the nearest anchor, and that anchor.
+    fn take_spare(&self, target: Position) -> Option<(Runner, Position)> {
         let mut spares = lock(&self.spares);
         spares.retain(|spare| spare.worker.is_alive());
-        let usable = (0..spares.len()).filter(|&index| can_rewind(&spares[index], target));
-        let best = usable.max_by_key(|&index| spares[index].worker.anchor())?;
-        Some(spares.remove(best))
+        let usable = |index: usize| Some((spares[index].worker.anchor_for(target)?, index));
+        let (anchor, best) = (0..spares.len()).filter_map(usable).max()?;
+        Some((spares.remove(best), anchor))
     }
 
     /// A runner at or before `target`, and no earlier than [`Self::base`].
     pub(super) fn runner_before(&self, target: Position, control: &Control) -> Result<Runner> {
-        if let Some(mut spare) = self.take_spare(target) {
+        if let Some((mut spare, anchor)) = self.take_spare(target) {
             if spare.position() > target {
-                spare.worker.rewind()?;
+                spare.worker.rewind(anchor)?;
             }
             spare.replayed = Duration::ZERO;
             return Ok(spare);

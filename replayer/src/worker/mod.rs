@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use backspool_replay_engine::detour::{Leg, LegEnd};
 use backspool_replay_engine::protocol::{
-    BatchId, Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
+    ANCHOR_REACH, BatchId, Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
 };
 use backspool_runtime::Estimates;
 use backspool_trace_format::file::{OpenSnapshot, Trace};
@@ -48,7 +48,7 @@ pub struct Worker {
     supply: Arc<Supply>,
     probes: Arc<Probes>,
     position: Position,
-    anchor: Option<Position>,
+    anchors: Vec<Position>,
     footprint: Footprint,
     /// Whether a command has gone unanswered.
     is_busy: AtomicBool,
@@ -71,7 +71,7 @@ impl Worker {
             supply: Arc::new(Supply::new(trace)),
             probes: Arc::default(),
             position: Position::default(),
-            anchor: None,
+            anchors: Vec::new(),
             footprint: Footprint::default(),
             is_busy: AtomicBool::new(false),
         };
@@ -117,16 +117,16 @@ impl Worker {
         self.supply.snapshot(image, index)
     }
 
-    /// Where it can [rewind](Self::rewind) to.
-    pub fn anchor(&self) -> Option<Position> {
-        self.anchor
+    /// The latest position that it can [rewind](Self::rewind) to, a short way before `target`.
+    pub fn anchor_for(&self, target: Position) -> Option<Position> {
+        let latest = self.anchors.iter().copied().rfind(|&anchor| anchor <= target)?;
+        (target.ticks.0 - latest.ticks.0 <= ANCHOR_REACH).then_some(latest)
     }
 
-    /// Takes it back to its anchor.
-    pub fn rewind(&mut self) -> Result<()> {
-        let anchor = self.anchor.ok_or(WorkerFault::Protocol)?;
+    /// Takes it back to one of its anchors.
+    pub fn rewind(&mut self, anchor: Position) -> Result<()> {
         self.position = anchor;
-        self.load(&Command::Rewind, None)?;
+        self.load(&Command::Rewind(anchor), None)?;
         if self.position == anchor { Ok(()) } else { Err(WorkerFault::Protocol.into()) }
     }
 
@@ -176,7 +176,7 @@ impl Worker {
                 supply: Arc::clone(&self.supply),
                 probes: Arc::clone(&self.probes),
                 position: self.position,
-                anchor: self.anchor,
+                anchors: self.anchors.clone(),
                 footprint: Footprint { touched: 0, ..self.footprint },
                 is_busy: AtomicBool::new(false),
             }),
@@ -214,7 +214,7 @@ impl Worker {
                     check_memory(self.pid)?;
                 }
                 (self.position, self.footprint) = (progress.position, progress.footprint);
-                self.anchor = progress.anchor;
+                self.anchors.clone_from(&progress.anchors);
                 Ok(Report::Progress(progress))
             }
             _ => Err(WorkerFault::Protocol.into()),

@@ -41,9 +41,10 @@ fn assert_snapshots_match_replay(trace: &Arc<Trace>, image: ImageId) {
         assert_eq!(state.threads, Vec::from_iter(plain.threads().clone()));
         assert_eq!(loaded.threads(), plain.threads());
         assert_eq!(loaded.statistics().ticks_replayed, 0);
-        for mapping in
-            state.mappings.iter().filter(|mapping| !mapping.protection.allows(Protection::EXECUTE))
-        {
+        let is_data = |it: &&Mapping| !it.protection.allows(Protection::EXECUTE);
+        for mapping in state.mappings.iter().filter(is_data) {
+            // One read fetches many pages at once.
+            read(&plain, mapping.span);
             for start in (mapping.span.start.0..mapping.span.end().0)
                 .step_by(PAGE_SIZE as usize)
                 .map(Address)

@@ -1,15 +1,18 @@
 //! Going back a short way without a fork, whose cost grows with the program's memory.
 //!
-//! An *anchor* is a copy of all the state but memory, whose writes the runtime can undo. It is lost
-//! when the mappings change, many pages are written, or the image runs far from it.
+//! An *anchor* is a copy of all the state but memory, whose writes the runtime can undo. All are lost
+//! when the mappings change, many pages are written, or the image runs far from the last.
 
 use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
 
 use backspool_trace_format::{Effect, Position, Protection, Registers, ThreadId};
 
 use super::Image;
 use crate::events::{Entry, Place};
 use crate::protocol::{ANCHOR_REACH, Behaviour};
+
+const MAX_ANCHORS: usize = 48;
 
 pub struct Anchor {
     position: Position,
@@ -24,16 +27,22 @@ pub struct Anchor {
 }
 
 impl Image {
-    /// The position that [`Self::rewind`] would go to.
-    pub fn anchor(&self) -> Option<Position> {
-        let is_kept = self.machine.memory.remembers_writes() && !self.has_ended;
-        self.anchor.as_ref().filter(|_| is_kept).map(|anchor| anchor.position)
+    fn kept_anchors(&self) -> &[Anchor] {
+        &self.anchors[..if self.has_ended { 0 } else { self.machine.memory.undo_levels() }]
     }
 
-    /// Puts the anchor here.
+    /// The positions that [`Self::rewind`] can go to, earliest first.
+    pub fn anchors(&self) -> Vec<Position> {
+        self.kept_anchors().iter().map(|anchor| anchor.position).collect()
+    }
+
+    /// Puts another anchor here.
     pub fn set_anchor(&mut self) {
+        if self.anchors.len() >= MAX_ANCHORS || self.kept_anchors().is_empty() {
+            self.leave_anchors();
+        }
         self.machine.memory.remember_writes();
-        self.anchor = Some(Anchor {
+        self.anchors.push(Anchor {
             position: self.position(),
             registers: self.machine.registers(),
             running: self.running,
@@ -47,10 +56,13 @@ impl Image {
         });
     }
 
-    /// Goes back to the anchor, which stays.
-    pub fn rewind(&mut self) {
-        let anchor = self.anchor().and(self.anchor.as_ref()).expect("there was an anchor");
-        self.machine.memory.undo_writes();
+    /// Goes back to an anchor, which stays while the later ones go.
+    pub fn rewind(&mut self, position: Position) {
+        let level = self.kept_anchors().iter().position(|anchor| anchor.position == position);
+        let level = level.expect("there was an anchor");
+        self.anchors.truncate(level + 1);
+        let anchor = &self.anchors[level];
+        self.machine.memory.undo_writes(level);
         self.machine.load_registers(&anchor.registers);
         self.machine.ticks = anchor.position.ticks;
         (self.running, self.next) = (anchor.running, anchor.next.clone());
@@ -61,19 +73,19 @@ impl Image {
         self.prober.forget_what_was_passed();
     }
 
-    /// Gives the anchor up if the image has run far from it, so that writes are at full speed again.
-    pub fn leave_distant_anchor(&mut self) {
+    /// Gives the anchors up if the image has run far from them, so that writes are at full speed again.
+    pub fn leave_distant_anchors(&mut self) {
         let ticks = self.machine.ticks.0;
-        if self.anchor.as_ref().is_some_and(|it| ticks.abs_diff(it.position.ticks.0) > ANCHOR_REACH)
+        if self.anchors.last().is_some_and(|it| ticks.abs_diff(it.position.ticks.0) > ANCHOR_REACH)
         {
-            self.leave_anchor();
+            self.leave_anchors();
         }
     }
 
-    /// Gives the anchor up unless `effect` can be undone.
-    pub fn leave_anchor_for(&mut self, effect: &Effect) {
+    /// Gives the anchors up unless `effect` can be undone.
+    pub fn leave_anchors_for(&mut self, effect: &Effect) {
         let can_be_undone = match *effect {
-            _ if self.anchor.is_none() => true,
+            _ if self.anchors.is_empty() => true,
             Effect::Write(span) => {
                 self.machine.memory.accessible(span, Protection::WRITE) == span.length
             }
@@ -92,12 +104,12 @@ impl Image {
             | Effect::CheckMemory(_) => true,
         };
         if !can_be_undone {
-            self.leave_anchor();
+            self.leave_anchors();
         }
     }
 
-    fn leave_anchor(&mut self) {
-        self.anchor = None;
+    fn leave_anchors(&mut self) {
+        self.anchors.clear();
         self.machine.memory.forget_writes();
     }
 }

@@ -56,7 +56,7 @@ pub struct Image {
     last_agreed: Position,
     /// How the machine last stopped by itself, and where.
     last_exit: Option<(Position, Behaviour)>,
-    anchor: Option<Anchor>,
+    anchors: Vec<Anchor>,
 }
 
 impl Image {
@@ -77,7 +77,7 @@ impl Image {
             due: None,
             last_agreed: Position::default(),
             last_exit: None,
-            anchor: None,
+            anchors: Vec::new(),
         }
     }
 

@@ -98,9 +98,9 @@ impl Recorded {
     fn open(&self, stop_at: &str) -> (Editor, Scratch) {
         let scratch = Scratch::new();
         let mut editor = Editor::open(&scratch, json!({"trace": self.trace, "stopAt": stop_at}));
-        if stop_at == "failure" {
-            editor.variables();
-        }
+        let frame = editor.frames()[0]["id"].take();
+        let scopes = editor.ask("scopes", json!({"frameId": frame}));
+        editor.children(&scopes["scopes"][0]);
         (editor, scratch)
     }
 
@@ -130,7 +130,8 @@ impl Recorded {
 
     fn last_write(&self, editor: &mut Editor) -> Duration {
         let name = if self.source.is_some() { "rarely_written" } else { "Py_FrozenFlag" };
-        let frame = editor.frame();
+        let frames = editor.frames();
+        let frame = frames.iter().find(|it| it.get("source").is_some()).unwrap_or(&frames[0]);
         let info = editor.ask("dataBreakpointInfo", json!({"name": name, "frameId": frame["id"]}));
         editor.ask("setDataBreakpoints", json!({"breakpoints": [{"dataId": info["dataId"]}]}));
         let time = timed(|| assert_eq!(editor.go("reverseContinue"), "data breakpoint"));
