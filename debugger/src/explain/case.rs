@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
+use backspool_replayer::{Breakpoint, Direction, ProbeId, Probes, Stop};
 use backspool_trace_format::file::Status;
 use backspool_trace_format::{Address, Ending, Gpr, NoteKind, Position, ThreadId};
 use syscalls::Sysno;
@@ -10,6 +11,7 @@ use syscalls::Sysno;
 use super::script::{Script, TERMINATORS};
 use super::trial::Birth;
 use crate::session::{ExceptionKind, Result, Timeline};
+use crate::stack::Stack;
 
 /// How a failure shows when it happens again.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +53,26 @@ pub fn was_cut_short(timeline: &Timeline) -> bool {
     }
 }
 
+/// Goes back to before the hook of the Rust panic that `thread` is in, if it is in one. Printing a
+/// backtrace can take a hundred times as long as the test, and no trial should pay for that.
+fn back_to_panic_hook(timeline: &mut Timeline, thread: ThreadId) -> Result<Position> {
+    const DEPTH: usize = 8;
+    let (view, panic) = (timeline.view(), timeline.position());
+    let mut stack = Stack::new(view.target, view.modules, thread)?;
+    let entry = stack.frames(view.target, DEPTH).iter().find_map(|frame| {
+        let symbol = frame.symbol().filter(|it| it.name.contains("panic_with_hook"))?;
+        Some(frame.module()?.address(symbol.address))
+    });
+    let Some(entry) = entry else { return Ok(panic) };
+    let breakpoint = Breakpoint { thread: Some(thread), ..Breakpoint::new(ProbeId(0), entry) };
+    let probes = Probes { breakpoints: vec![breakpoint], ..Probes::default() };
+    let stop = timeline.drive(|it, control| it.run(Direction::Backward, &probes, None, control))?;
+    if !matches!(stop, Stop::Hit(_)) {
+        timeline.seek(panic)?;
+    }
+    Ok(timeline.position())
+}
+
 impl Case {
     /// `timeline` stands at the failure.
     pub fn new(
@@ -63,6 +85,7 @@ impl Case {
             _ if was_cut_short(timeline) => Symptom::Hang,
             None | Some(ExceptionKind::Signal) => Symptom::Ending,
             Some(_) => {
+                position = back_to_panic_hook(timeline, thread)?;
                 let stack = timeline.replay().threads().get(&thread).map_or(0, |it| it[Gpr::Rsp]);
                 Symptom::Mark { pc: position.pc, stack }
             }

@@ -178,13 +178,6 @@ impl<'a> Search<'a> {
 
     fn passes(&mut self, timeline: &mut Timeline, position: Position, plan: Plan) -> Result<bool> {
         let verdict = Trial::new(self.case, timeline, position, plan)?.finish()?;
-        if std::env::var_os("EXPLAIN_LOG").is_some() {
-            eprintln!(
-                "{} t{} {plan:?} {verdict:?}",
-                timeline.position(),
-                timeline.replay().running_thread()
-            );
-        }
         self.trials += 1;
         if let Verdict::Undecided(call) = verdict {
             self.undecided += 1;
@@ -230,7 +223,8 @@ impl<'a> Search<'a> {
             plans.extend((running != case.thread).then_some(failing));
         }
 
-        let [now, end] = [position, case.position].map(|it| case.script.index_at(it));
+        // Other input from `doomed` on has been tried, so it needs some that comes before that.
+        let [now, end] = [position, self.doomed].map(|it| case.script.index_at(it));
         let comes = |name| case.script.calls(name, now).1.first().is_some_and(|&it| it < end);
         let chances = if CHANCE_CALLS.into_iter().any(comes) { CHANCES } else { 0 };
         let twists = (case.passing.is_some() && now < end).then_some(Twist::Passing).into_iter();

@@ -20,6 +20,16 @@ fn a_write_that_the_recording_never_came_to() {
     assert_eq!([&places[0]["reached"], &places[1]["reached"]], [true, false]);
 }
 
+/// The files that the backtrace reads must not be given to the code that follows the assertion.
+#[test]
+fn a_panic_that_prints_a_backtrace() {
+    let scratch = Scratch::new();
+    let program = backspool_tests::compile(&crate::source("threads.rs"), &["-g"]);
+    let command = ["env", "RUST_BACKTRACE=1", program.to_str().unwrap(), "late"];
+    let trace = scratch.record(&[], command).trace;
+    assert_first(&explain(&scratch, &trace, &[]), "race", &["early read", "late write"]);
+}
+
 #[test]
 fn a_lost_update_long_before_the_failure() {
     let scratch = Scratch::new();

@@ -138,8 +138,10 @@ fn touch_of_call(general: &[u64; 16]) -> Option<Touch> {
 fn under_lock(touches: &[Touch], tid: u32) -> Option<Vec<Touch>> {
     let lock = touches.first().filter(|it| it.step == 0 && it.atomic && it.before != it.after)?;
     let release = touches.iter().position(|it| it.span == lock.span && it.after == lock.before);
-    // A thread may well fail before it lets go.
-    let held = &touches[..release.or((lock.before == 0).then_some(touches.len()))?];
+    // A thread may well fail before it lets go, or wait for another lock.
+    let next_lock = touches.iter().position(|it| it.atomic && it.span != lock.span);
+    let unreleased = (lock.before == 0).then_some(next_lock.unwrap_or(touches.len()));
+    let held = &touches[..release.or(unreleased)?];
     let mut changes: BTreeMap<Address, (u64, u64)> = BTreeMap::new();
     for touch in held.iter().filter(|it| it.writes && it.span.length <= 8) {
         changes.entry(touch.span.start).or_insert((touch.before, 0)).1 = touch.after;

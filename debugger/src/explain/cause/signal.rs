@@ -6,7 +6,9 @@ use backspool_trace_format::{SignalDelivery, Span};
 use syscalls::Sysno;
 
 use super::Turning;
-use super::conflict::{BOOK_KEEPING, LOG_LENGTH, Rival, changes, counterpart, is_loaders, log, overlap};
+use super::conflict::{
+    BOOK_KEEPING, LOG_LENGTH, Rival, changes, counterpart, is_loaders, log, overlap,
+};
 use super::race::{RECENT_TICKS, verbs};
 use crate::dump::Signal;
 use crate::explain::script::{after, at_ticks};

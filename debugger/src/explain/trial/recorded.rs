@@ -100,21 +100,20 @@ impl Answers {
         })
     }
 
-    /// Tasks move between threads, so another thread's answer serves if this one has none.
-    fn next(
-        &mut self,
-        script: &Script,
-        thread: ThreadId,
-        name: Sysno,
-        pc: Address,
-    ) -> Option<usize> {
+    /// Tasks move between threads as they wait, so for a wait another thread's answer also serves.
+    fn next(&mut self, case: &Case, thread: ThreadId, name: Sysno, pc: Address) -> Option<usize> {
+        let script = &case.script;
+        // What a thread did once it had failed is not what it does when it passes.
+        let is_aftermath =
+            |line: &Line| line.thread == case.thread && line.position > case.position;
         let (calls, skipped) =
             (script.calls(name, self.first).1, self.skipped.entry(name).or_default());
         *skipped += calls[*skipped..].iter().take_while(|index| self.used.contains(index)).count();
         let unused = calls[*skipped..].iter().filter(|index| !self.used.contains(index));
-        let mut unused = unused.take(SEARCH_DEPTH).copied();
+        let mut unused =
+            unused.take(SEARCH_DEPTH).copied().filter(|&it| !is_aftermath(&script.lines[it]));
         let own = unused.clone().find(|&index| script.lines[index].thread == thread);
-        own.or(unused.find(|&index| !sends(name) && script.lines[index].position.pc == pc))
+        own.or(unused.find(|&index| can_block(name) && script.lines[index].position.pc == pc))
     }
 
     /// The passing run's answer to the same call, by its number among the thread's calls of that name.
@@ -157,7 +156,7 @@ impl Trial<'_> {
             self.wake_pollers();
         }
         let answers = &mut self.kernel.answers;
-        let index = answers.next(&case.script, thread, name, end.pc);
+        let index = answers.next(case, thread, name, end.pc);
         let due = index.and_then(|index| answers.returns.get(&index)).copied();
         if is_poll(name) && (index.is_none() || due.is_some()) && !has_waited {
             return self.poll(name, due, &arguments(&end.general));
