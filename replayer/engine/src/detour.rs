@@ -181,7 +181,7 @@ impl Image {
                 .unwrap_or((Exit::Arrived, most.into())),
         };
         let pause = match exit {
-            Exit::Arrived | Exit::Shared => Pause::Arrived,
+            Exit::Arrived | Exit::Shared | Exit::Inexact => Pause::Arrived,
             Exit::Syscall => Pause::Syscall,
             Exit::Input(_) => Pause::Input,
             Exit::Breakpoint => Pause::Code,
