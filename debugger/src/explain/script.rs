@@ -36,7 +36,7 @@ pub struct Line {
 impl Line {
     /// The name and result of the system call that it is.
     pub fn call(&self) -> Option<(Sysno, i64)> {
-        let EventKind::Syscall { number, result } = self.kind else { return None };
+        let EventKind::Syscall { number, result, .. } = self.kind else { return None };
         Some((Sysno::new(number as usize)?, result))
     }
 

@@ -280,6 +280,7 @@ impl<'a> Trial<'a> {
 
     /// Ends the running thread's system call.
     fn retire(&mut self, result: i64) {
-        self.happen(EventKind::Syscall { number: 0, result });
+        let flags = self.thread().context.1 as u16;
+        self.happen(EventKind::Syscall { flags, number: 0, result });
     }
 }
