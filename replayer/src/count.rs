@@ -1,28 +1,30 @@
-//! Counting the hits of probes over a whole recording.
+//! Counting the hits of probes over a recording.
 
 use std::collections::BTreeMap;
 
 use backspool_replay_engine::protocol::{Goal, Progress};
+use backspool_trace_format::Position;
 
 use crate::timeline::{Arrival, Journey, Runner, Timeline};
 use crate::{Control, ProbeId, Probes, Result};
 
-/// How often each probe hits, or `None` if it is cancelled.
+/// How often each probe hits from `start` to just before `end`, or `None` if it is cancelled.
 pub fn hits(
     timeline: &Timeline,
     probes: &Probes,
+    [start, end]: [Position; 2],
     control: &Control,
 ) -> Result<Option<BTreeMap<ProbeId, u64>>> {
     let ids =
         probes.breakpoints.iter().map(|it| it.id).chain(probes.watchpoints.iter().map(|it| it.id));
     let mut counts: BTreeMap<ProbeId, u64> = ids.map(|id| (id, 0)).collect();
-    let (mut counted, mut last) = (timeline.start, None::<Runner>);
+    let (mut counted, mut last) = (start, None::<Runner>);
     loop {
         let from = timeline.index().quiet_until(counted, probes, false);
-        if from >= timeline.end {
+        if from >= end {
             return Ok(Some(counts));
         }
-        let limit = timeline.index().end_of_stretch(from).unwrap_or(timeline.end);
+        let limit = timeline.index().end_of_stretch(from).map_or(end, |limit| limit.min(end));
         let reached = match last.filter(|runner| runner.position() == from) {
             None => timeline.reach(from, timeline.end, control, &|| false)?,
             runner => runner,

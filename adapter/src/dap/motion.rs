@@ -23,7 +23,7 @@ pub struct MotionArguments {
     position: Option<String>,
 }
 
-/// A line is the statement of every language here: compilers mark no finer steps reliably.
+/// A statement is taken to be a line: compilers do not mark finer steps reliably.
 #[derive(PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Granularity {

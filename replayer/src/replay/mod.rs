@@ -169,7 +169,17 @@ impl Replay {
         probes: &Probes,
         control: &Control,
     ) -> Result<Option<BTreeMap<ProbeId, u64>>> {
-        match count::hits(&self.timeline, probes, control) {
+        self.count_hits_between([self.start(), self.end()], probes, control)
+    }
+
+    /// [`Self::count_hits`] from one position to just before another.
+    pub fn count_hits_between(
+        &self,
+        bounds: [Position; 2],
+        probes: &Probes,
+        control: &Control,
+    ) -> Result<Option<BTreeMap<ProbeId, u64>>> {
+        match count::hits(&self.timeline, probes, bounds, control) {
             Err(Error::Worker(WorkerFault::Abandoned)) => Ok(None),
             result => result,
         }

@@ -41,6 +41,36 @@ fn conditions_and_hit_conditions_choose_among_the_hits() {
 }
 
 #[test]
+fn a_late_hit_is_reached_without_stopping_at_each_before_it() {
+    let recorded = Recorded::new("counting.c", UNOPTIMISED, &[]);
+    let mut editor = recorded.open("entry");
+    let cases: [(&str, &[&str]); 3] =
+        [("1234567", &["1234566"]), (">= 1999999", &["1999998", "1999999"]), ("3000000", &[])];
+    for (condition, expected) in cases {
+        let breakpoint = json!({"line": recorded.source.line("both"), "hitCondition": condition});
+        editor.set_breakpoints(&recorded.source, json!([breakpoint]));
+        assert_eq!(hits(&mut editor, "count"), expected, "{condition}");
+    }
+}
+
+#[test]
+fn a_column_picks_one_statement_of_a_line() {
+    let recorded = Recorded::new("counting.c", UNOPTIMISED, &[]);
+    let mut editor = recorded.open("entry");
+    let line = recorded.source.line("both");
+    let asked = json!({"source": {"path": recorded.source.path}, "line": line});
+    let mut places = editor.ask("breakpointLocations", asked)["breakpoints"].take();
+    let last = places.as_array_mut().unwrap().pop().unwrap();
+    assert_eq!(
+        editor.set_breakpoints(&recorded.source, json!([last]))[0]["column"],
+        last["column"]
+    );
+    editor.go("continue");
+    assert_eq!([editor.variable("first"), editor.variable("second")], ["1", "0"]);
+    assert_eq!(editor.frame()["column"], last["column"]);
+}
+
+#[test]
 fn a_breakpoint_that_cannot_work_says_why() {
     let recorded = Recorded::tour();
     let mut editor = recorded.open("entry");

@@ -10,15 +10,12 @@ use backspool_replayer::{Access, Direction, Hit, ProbeId};
 use backspool_trace_format::{Address, Note, Position};
 
 use super::{Breakpoint, BreakpointId, Trigger, exceptions};
-use crate::session::search::{Audience, Found, comes_before};
+use crate::session::search::{Audience, comes_before};
 use crate::session::{Focus, Notice, Reason, Result, Stop, Timeline};
 use crate::stack::Frame;
 
-/// Hits are counted at least so many at a time, since each round ends in a seek.
-const COUNTING_BATCH: usize = 64;
-
 /// The first position after `position`.
-fn just_after(position: Position) -> Position {
+pub(super) fn just_after(position: Position) -> Position {
     Position { pc: position.pc + 1, ..position }
 }
 
@@ -30,10 +27,14 @@ impl Timeline {
         audience: Audience,
     ) -> Option<Position> {
         let here = self.position();
-        let lifetimes = self.breakpoints.heard_by(audience).filter_map(|(_, it)| it.lifetime);
-        let thresholds = lifetimes.filter_map(|lifetime| lifetime.threshold(direction));
+        let thresholds = self.breakpoints.heard_by(audience).flat_map(|(_, it)| {
+            [
+                it.lifetime.and_then(|life| life.threshold(direction)),
+                it.passed.map(|(until, _)| until),
+            ]
+        });
         let wishes = audience.is_user().then(|| self.users_appointments(direction, audience));
-        let all = thresholds.chain(wishes.into_iter().flatten());
+        let all = thresholds.flatten().chain(wishes.into_iter().flatten());
         let ahead = all.filter(|&position| comes_before(direction, here, position));
         if direction == Direction::Forward { ahead.min() } else { ahead.max() }
     }
@@ -216,62 +217,5 @@ impl Timeline {
         let holds = frame.map_or(Ok(true), |frame| view.inspector().holds(condition, &frame));
         self.seek(here)?;
         Ok(holds.map_err(|error| error.to_string()))
-    }
-
-    /// Whether the hit at `position` meets the hit condition. It counts as far as that takes.
-    fn has_wanted_number(&mut self, id: BreakpointId, position: Position) -> Result<bool> {
-        let here = self.position();
-        loop {
-            let Some(breakpoint) = self.breakpoint(id) else { return Ok(false) };
-            let Some(condition) = breakpoint.hit_condition else { return Ok(true) };
-            let counted = &breakpoint.counted;
-            let holds = match counted.binary_search(&position) {
-                Ok(index) => condition.holds(index as u64 + 1),
-                Err(index) if index < counted.len() => false,
-                Err(_) if breakpoint.is_counted => {
-                    condition.settles().is_some_and(|(_, holds)| holds)
-                }
-                Err(_) => {
-                    let most =
-                        condition.settles().map_or(usize::MAX, |(number, _)| number as usize);
-                    let goal = most.min(COUNTING_BATCH.max(2 * counted.len()));
-                    self.count_hits(id, goal, goal == most)?;
-                    continue;
-                }
-            };
-            self.seek(here)?;
-            return Ok(holds);
-        }
-    }
-
-    /// Counts on until `goal` hits are known, or all of them.
-    fn count_hits(&mut self, id: BreakpointId, goal: usize, is_enough: bool) -> Result<()> {
-        let last = self.breakpoint(id).and_then(|breakpoint| breakpoint.counted.last().copied());
-        self.seek(last.unwrap_or(self.replay().start()))?;
-        let mut is_over = false;
-        while !is_over && self.breakpoint(id).is_some_and(|it| it.counted.len() < goal) {
-            let found = self.search(Direction::Forward, &[], None, Audience::Counting(id))?;
-            is_over =
-                !matches!(found, Found::Stop(Stop { reason: Reason::Breakpoints { .. }, .. }));
-        }
-        self.breakpoints.all.entry(id).and_modify(|it| it.is_counted = is_over || is_enough);
-        self.breakpoints.is_changed = true;
-        Ok(())
-    }
-}
-
-impl Breakpoint {
-    fn note_hit(&mut self, position: Position) {
-        if self.counted.last().is_none_or(|last| *last < position) {
-            self.counted.push(position);
-        }
-    }
-
-    /// The hits counted so far that meet the hit condition.
-    fn wanted_hits(&self) -> impl Iterator<Item = Position> {
-        let numbered = self.counted.iter().zip(1..);
-        let wanted =
-            numbered.filter(|(_, number)| self.hit_condition.is_none_or(|it| it.holds(*number)));
-        wanted.map(|(position, _)| *position)
     }
 }

@@ -8,6 +8,7 @@ mod count;
 mod exceptions;
 mod hit_condition;
 mod judge;
+mod numbering;
 mod watch;
 
 use std::collections::BTreeMap;
@@ -97,7 +98,9 @@ pub struct Breakpoint {
     hit_condition: Option<HitCondition>,
     /// Of the call whose frame it watches.
     lifetime: Option<Lifetime>,
-    /// Its first hits in the recording, as far as they have been counted.
+    /// A position before which no hit meets the hit condition, and how many there are up to it.
+    passed: Option<(Position, u64)>,
+    /// Its hits after those, as far as they have been listed.
     counted: Vec<Position>,
     /// Whether counting further would tell nothing new.
     is_counted: bool,
@@ -177,10 +180,7 @@ impl Breakpoints {
                 |address| replayer::Breakpoint { thread, ..replayer::Breakpoint::new(id, address) };
             match &breakpoint.spec.trigger {
                 Trigger::Instruction(address) => probes.breakpoints.push(at(*address)),
-                Trigger::Data(..)
-                    if breakpoint
-                        .lifetime
-                        .is_some_and(|it| !it.may_be_ahead(direction, position)) => {}
+                _ if !breakpoint.is_armed(direction, position) => {}
                 Trigger::Data(watched, kind) => {
                     probes.watchpoints.push(Watchpoint::new(id, watched.span, *kind));
                 }
@@ -220,6 +220,7 @@ impl Timeline {
             spec,
             known_sites: Vec::new(),
             sites: Vec::new(),
+            passed: None,
             counted: Vec::new(),
             is_counted: false,
         };

@@ -29,7 +29,7 @@ pub fn run(runs: u32) {
     editor.break_at(&source, &["stop"]);
 
     let mut stops = Vec::new();
-    let mut pages = CONTAINERS.map(|_| Vec::new());
+    let mut pages = CONTAINERS.map(|_| [const { Vec::new() }; 3]);
     for round in 0..=u64::from(runs) {
         assert_eq!(editor.go("continue"), "breakpoint");
         let mut variables = Vec::new();
@@ -41,16 +41,41 @@ pub fn run(runs: u32) {
             let container = variables.iter().find(|variable| variable["name"] == *name);
             let reference = &container.expect("the container is a local")["variablesReference"];
             // Each stop starts afresh, at a page that is far from the last one's.
-            let start = (LENGTH - PAGE) / (round + 1);
-            let page = json!({"variablesReference": reference, "filter": "indexed", "start": start, "count": PAGE});
-            times.push(timed(|| {
-                assert!(editor.ask("variables", page)["variables"][PAGE as usize - 1].is_object());
-            }));
+            let far = (LENGTH - 2 * PAGE) / (round + 1);
+            for (start, times) in [0, far, far + PAGE].into_iter().zip(times) {
+                let page = json!({"variablesReference": reference, "start": start, "count": PAGE});
+                times.push(timed(|| {
+                    assert!(
+                        editor.ask("variables", page)["variables"][PAGE as usize - 1].is_object()
+                    );
+                }));
+            }
         }
     }
-    table::header(&["action", "first", "later, median", "later, worst"]);
+    table::header(&["action", "first stop", "later, median", "later, worst"]);
     print_row("threads, stack, scopes and locals", &stops);
     for (name, times) in CONTAINERS.iter().zip(&pages) {
-        print_row(&format!("{PAGE} of {LENGTH} elements, {name}"), times);
+        for (page, times) in ["first page", "a far page", "the page after it"].iter().zip(times) {
+            print_row(&format!("{name}, {page}"), times);
+        }
     }
+    print_row("pause during a search", &pauses(&mut editor, runs));
+}
+
+/// From `pause` to the stop, in a search that would replay the building of all the containers.
+fn pauses(editor: &mut Editor, runs: u32) -> Vec<Duration> {
+    let range = json!({"name": "0x1000", "asAddress": true, "bytes": 8});
+    let id = editor.ask("dataBreakpointInfo", range)["dataId"].take();
+    editor
+        .ask("setDataBreakpoints", json!({"breakpoints": [{"dataId": id, "accessType": "read"}]}));
+    let pause = |_| {
+        editor.go_with("__backspool_seek", json!({"position": "start"}));
+        editor.ask("continue", json!({"threadId": 1}));
+        std::thread::sleep(Duration::from_millis(20));
+        timed(|| {
+            editor.ask("pause", json!({"threadId": 1}));
+            assert_eq!(editor.await_stop(), "pause");
+        })
+    };
+    (0..=runs).map(pause).collect()
 }
