@@ -15,6 +15,8 @@ pub(crate) struct Version {
     pub size: u64,
     modified: (i64, i64),
     changed: (i64, i64),
+    /// Tells apart files that had one inode number in turn, where the file system keeps it.
+    born: Option<SystemTime>,
 }
 
 impl Version {
@@ -24,6 +26,7 @@ impl Version {
             size: metadata.len(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
             changed: (metadata.ctime(), metadata.ctime_nsec()),
+            born: metadata.created().ok(),
         }
     }
 
@@ -34,7 +37,7 @@ impl Version {
 
     /// Whether this is the same file with other contents. Renaming or unlinking it does not count.
     pub fn is_rewrite_of(self, earlier: Self) -> bool {
-        self.inode == earlier.inode
+        (self.inode, self.born) == (earlier.inode, earlier.born)
             && (self.size, self.modified) != (earlier.size, earlier.modified)
     }
 

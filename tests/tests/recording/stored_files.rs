@@ -66,6 +66,13 @@ fn the_cache_changes_nothing_even_when_it_is_spoiled_or_missing() {
 }
 
 #[test]
+fn a_new_file_with_an_old_ones_path_and_inode_is_no_change() {
+    let scratch = Scratch::new();
+    let script = "cp /bin/echo tool; ./tool one; sleep 0.3; rm tool; cp /bin/true tool";
+    assert_eq!(scratch.record(&[], ["sh", "-c", script]).outcome.assert_code(0).stderr_text(), "");
+}
+
+#[test]
 fn a_program_that_the_command_overwrites_is_stored_as_it_ran() {
     let scratch = Scratch::new();
     let script = "cp /bin/echo tool; ./tool one; cat /bin/true > tool; ./tool two; rm tool";
