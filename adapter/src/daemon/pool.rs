@@ -73,7 +73,8 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(library: Arc<dyn Library>, budget: u64) -> Self {
-        Self { library, budget, entries: Mutex::default() }
+        // The rest is for what clients hold by themselves, and for estimates that fall short.
+        Self { library, budget: budget / 4 * 3, entries: Mutex::default() }
     }
 
     pub fn open(

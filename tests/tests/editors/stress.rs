@@ -2,7 +2,7 @@
 //!
 //! `BACKSPOOL_TRIALS` sets the number of requests. With 10,000 or more, there are 32 clients on 8 traces.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
@@ -10,6 +10,7 @@ use std::time::Duration;
 use backspool_tests::dap::Editor;
 use backspool_tests::{Daemon, Scratch};
 use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
 use serde_json::{Value, json};
 
 use crate::{record_tally, source};
@@ -103,6 +104,13 @@ impl Client<'_> {
     }
 }
 
+/// A running process and when it started, since pids come round again in a long run.
+fn identity(pid: Pid) -> Option<(Pid, u64)> {
+    let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let fields: Vec<_> = status.rsplit_once(") ")?.1.split(' ').collect();
+    (fields[0] != "Z").then(|| (pid, fields[19].parse().unwrap()))
+}
+
 #[test]
 fn kills_cause_no_wrong_answer_and_no_leak() {
     let requests = std::env::var("BACKSPOOL_TRIALS").map_or(400, |count| count.parse().unwrap());
@@ -137,10 +145,11 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
             }
             peak = daemon.memory().max(peak);
             let workers = daemon.workers();
+            let alive: Vec<_> = workers.iter().copied().filter_map(identity).collect();
             if let Some(&victim) = workers.get(random.below(workers.len().max(1) as u64) as usize) {
                 workers_killed += u64::from(kill(victim, Signal::SIGKILL).is_ok());
             }
-            seen.extend(workers);
+            seen.extend(alive);
         }
     });
     println!("{counts:?}, {workers_killed} workers killed, at most {} of {budget} MiB", peak >> 20);
@@ -151,12 +160,7 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
         editor.launch(json!({"trace": trace}));
         assert_eq!(editor.evaluate("rounds"), rounds.to_string());
     }
-    seen.extend(daemon.workers());
+    seen.extend(daemon.workers().into_iter().filter_map(identity));
     assert!(daemon.terminate().success());
-    let is_worker = |pid| {
-        Path::new(&format!("/proc/{pid}/exe"))
-            .read_link()
-            .is_ok_and(|it| it.to_string_lossy().contains("backspool-host"))
-    };
-    crate::daemon::wait_until(|| !seen.iter().any(is_worker));
+    crate::daemon::wait_until(|| seen.iter().all(|&worker| identity(worker.0) != Some(worker)));
 }
