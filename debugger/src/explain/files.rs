@@ -67,8 +67,8 @@ struct Race {
 
 impl Race {
     /// What is the same in another run, where names, ids and addresses may not be.
-    fn signature(&self) -> (Pattern, Vec<FileUse>) {
-        (self.pattern, self.uses.iter().map(|it| it.how).collect())
+    fn signature(&self) -> (Pattern, Vec<(FileUse, i64)>) {
+        (self.pattern, self.uses.iter().map(|it| (it.how, it.result.signum())).collect())
     }
 }
 
@@ -100,6 +100,33 @@ fn shared_files(trace: &Trace) -> BTreeMap<Vec<u8>, Vec<Use>> {
     });
     files.values_mut().for_each(keep_last);
     files
+}
+
+/// A call is noted after it is made, so two that nearly coincide can be noted in the wrong order.
+/// A file that had contents reads as empty only between its truncation and the next write.
+fn place_empty_reads(uses: &mut [Use]) {
+    for index in 0..uses.len() {
+        let (read, earlier) = (&uses[index], &uses[..index]);
+        let last_own = earlier.iter().rfind(|it| it.pid == read.pid);
+        if (read.how, read.result) != (FileUse::Read, 0)
+            || last_own.is_none_or(|it| it.how != FileUse::Look)
+        {
+            continue;
+        }
+        let last_change = earlier.iter().rfind(|it| it.changes());
+        if last_change.is_none_or(|it| it.how != FileUse::Write) {
+            continue;
+        }
+        let truncations = uses
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.how == FileUse::Create && it.changes() && it.pid != read.pid);
+        match truncations.map(|(at, _)| at).min_by_key(|at| at.abs_diff(index)) {
+            Some(at) if at < index => uses[at + 1..=index].rotate_right(1),
+            Some(at) => uses[index..=at].rotate_left(1),
+            None => {}
+        }
+    }
 }
 
 /// The pattern that begins with the first of `uses`, if one does.
@@ -147,7 +174,8 @@ fn pattern_from(uses: &[Use]) -> Option<(Pattern, Vec<Use>)> {
 
 fn races(trace: &Trace) -> Vec<Race> {
     let mut races = Vec::new();
-    for (path, uses) in shared_files(trace) {
+    for (path, mut uses) in shared_files(trace) {
+        place_empty_reads(&mut uses);
         let found = (0..uses.len()).filter_map(|start| pattern_from(&uses[start..]));
         let best = found.rev().min_by_key(|(pattern, _)| *pattern);
         races.extend(best.map(|(pattern, uses)| Race { pattern, path, uses }));
@@ -218,4 +246,43 @@ pub fn find(
         })
     };
     races.iter().take(MAX_FINDINGS).map(finding).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use backspool_trace_format::{Position, Sequence, ThreadId};
+
+    use super::FileUse::*;
+    use super::*;
+
+    fn patterns(calls: &[(u32, FileUse, i64)]) -> Vec<Pattern> {
+        let note = Note {
+            sequence: Sequence(0),
+            time: 0,
+            position: Position::default(),
+            thread: ThreadId::FIRST,
+            kind: NoteKind::Heartbeat,
+        };
+        let each =
+            |&(pid, how, result)| Use { image: ImageId(pid), pid, how, result, note: note.clone() };
+        let mut uses: Vec<_> = calls.iter().map(each).collect();
+        place_empty_reads(&mut uses);
+        (0..uses.len()).filter_map(|start| Some(pattern_from(&uses[start..])?.0)).collect()
+    }
+
+    #[test]
+    fn an_empty_read_is_torn_wherever_it_was_noted() {
+        for place in 0..=2 {
+            let mut rewrite = vec![(2, Create, 3), (2, Write, 9)];
+            rewrite.insert(place, (1, Read, 0));
+            let calls = [vec![(1, Create, 3), (1, Write, 9), (1, Look, 3)], rewrite].concat();
+            assert!(patterns(&calls).contains(&Pattern::Torn), "{place}");
+        }
+    }
+
+    #[test]
+    fn updates_in_turn_are_no_race() {
+        let update = |pid| [(pid, Look, 3), (pid, Read, 4), (pid, Write, 4)];
+        assert!(patterns(&[update(1), update(2)].concat()).is_empty());
+    }
 }

@@ -62,7 +62,7 @@ impl Running {
     fn make_call(&mut self, number: u32, arguments: &[u64; 6]) {
         let result = match self.apply_filters(number, arguments) {
             Some(result) => result,
-            None if self.transfer_directly(number, arguments) => return,
+            None if self.chaos.is_none() && self.transfer_directly(number, arguments) => return,
             None => self.dispatch(number, arguments),
         };
         if result == Err(RESTART) {
