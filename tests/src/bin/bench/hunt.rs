@@ -110,8 +110,8 @@ impl Figures {
                 },
             ],
             Column::Hunt => {
-                let (missed, runs, time) =
-                    median(hunts().map(|hunt| (!hunt.found, hunt.runs, hunt.time)));
+                let (missed, runs) = median(hunts().map(|hunt| (!hunt.found, hunt.runs)));
+                let (_, time) = median(hunts().map(|hunt| (!hunt.found, hunt.time)));
                 let over = if missed { "over " } else { "" };
                 vec![
                     share(hunts().map(|hunt| hunt.found)),
