@@ -74,3 +74,16 @@ fn a_confined_recording_is_debugged_in_a_bare_root() {
     }
     assert_eq!(editor.frame()["source"]["path"], "/elsewhere/failing.c");
 }
+
+/// `tests/samples/make` recorded them, on another day and perhaps another maker's CPU.
+#[test]
+fn the_sample_traces_replay() {
+    let scratch = Scratch::new();
+    for name in ["cpu", "family", "race"] {
+        let trace = tests_folder().join("samples").join(name).with_extension("spool");
+        scratch.verify(&trace).assert_code(0);
+        let replay = scratch.replay(&trace);
+        let expected = fs::read_to_string(trace.with_extension("txt")).unwrap();
+        assert_eq!(format!("{}status {}\n", replay.stdout_text(), replay.code()), expected);
+    }
+}
