@@ -13,11 +13,11 @@ pub fn run(runs: u32) {
     let scratch = Scratch::new();
     let _daemon = Daemon::start(&scratch, &[]);
     let tally = compile(&tests_folder().join("tests/editors/tally.c"), &["-g"]);
-    let till = compile(&tests_folder().join("tests/reports/programs/till.rs"), &["-g", "--test"]);
+    let stock = compile(&tests_folder().join("../adapter/vscode/test/fixtures/stock.rs"), &["-g"]);
     table::header(&["From starting the adapter to the stack and locals", "Alone", "Warm daemon"]);
     for (name, command) in [
         ("C, an assertion after 10,000 rounds", &[tally.as_os_str(), "10000".as_ref()][..]),
-        ("Rust, a failed test", &[till.as_os_str()]),
+        ("Rust, a panic", &[stock.as_os_str()]),
     ] {
         let trace = scratch.record(&[], command).trace;
         let open = |connect: &fn(&Scratch) -> Editor| {
