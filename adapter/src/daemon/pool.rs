@@ -73,7 +73,7 @@ pub struct Pool {
 
 impl Pool {
     pub fn new(library: Arc<dyn Library>, budget: u64) -> Self {
-        // The rest is for what clients hold by themselves, and for estimates that fall short.
+        // The rest is for spare workers, and for estimates that fall short.
         Self { library, budget: budget / 4 * 3, entries: Mutex::default() }
     }
 

@@ -15,6 +15,9 @@ use serde_json::{Value, json};
 
 use crate::{record_tally, source};
 
+/// What the workers of one client's motion may take, which the budget does not cover.
+const CLIENT_MEBIBYTES: u64 = 64;
+
 #[derive(Debug, Default)]
 struct Counts {
     requests: AtomicU64,
@@ -115,7 +118,7 @@ fn identity(pid: Pid) -> Option<(Pid, u64)> {
 fn kills_cause_no_wrong_answer_and_no_leak() {
     let requests = std::env::var("BACKSPOOL_TRIALS").map_or(400, |count| count.parse().unwrap());
     let (clients, traces) = if requests < 10_000 { (4, 2) } else { (32, 8) };
-    let budget = 64 * traces + 16 * clients;
+    let budget = 64 * traces;
     let scratch = &Scratch::new();
     let traces = (0..traces).map(|index| 100 + 10 * index);
     let traces: &Vec<_> = &traces.map(|rounds| (record_tally(scratch, rounds), rounds)).collect();
@@ -152,9 +155,14 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
             seen.extend(alive);
         }
     });
-    println!("{counts:?}, {workers_killed} workers killed, at most {} of {budget} MiB", peak >> 20);
+    println!(
+        "{counts:?}, {workers_killed} workers killed, at most {} MiB with a budget of {budget}",
+        peak >> 20
+    );
     assert!(workers_killed > 0 && counts.right_answers.load(Relaxed) > requests / 8);
-    assert!(peak <= budget << 20);
+    assert!(peak <= (budget + CLIENT_MEBIBYTES * clients) << 20);
+    crate::daemon::wait_until(|| daemon.memory() <= budget << 20);
+    println!("{} MiB at rest", daemon.memory() >> 20);
     for (trace, rounds) in traces {
         let mut editor = Daemon::editor(scratch);
         editor.launch(json!({"trace": trace}));
