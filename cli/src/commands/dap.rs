@@ -20,7 +20,9 @@ const POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Speak the Debug Adapter Protocol on stdin and stdout, for an editor
 #[derive(clap::Args)]
-#[command(after_help = "Example, as an editor's command for the adapter:\n  backspool dap --connect")]
+#[command(
+    after_help = "Example, as an editor's command for the adapter:\n  backspool dap --connect"
+)]
 pub struct Arguments {
     /// Relay to the daemon at this socket, or at the one that `serve` uses by default
     #[arg(long, value_name = "SOCKET")]
@@ -59,9 +61,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
     let served = match socket {
         None => runtime.block_on(serve(input, output, Arc::new(Catalogue))).map_err(Into::into),
-        Some(socket) => runtime.block_on(relay(&socket, input, output)).with_context(|| {
-            format!("no connection to `backspool serve` at {}", socket.display())
-        }),
+        Some(socket) => runtime
+            .block_on(relay(&socket, input, output))
+            .with_context(|| format!("no connection to `backspool serve` at {}", socket.display())),
     };
     // A read of stdin cannot be interrupted, and the client need not close it.
     runtime.shutdown_background();

@@ -1,16 +1,31 @@
 //! The subcommands. Each module has its `Arguments` and a `run` that takes them.
 
+mod ask;
 mod catalogue;
+mod completions;
+mod dap;
+mod doctor;
+mod explain;
+mod gdbserver;
+mod hunt;
+mod info;
+mod ls;
+mod manual;
+mod pack;
 mod places;
 mod progress;
+mod record;
+mod replay;
+mod report;
+mod rm;
+mod serve;
+mod verify;
 mod wording;
 
 use std::process::ExitCode;
 
 macro_rules! commands {
     ($($variant:ident => $module:ident,)*) => {
-        $(mod $module;)*
-
         #[derive(clap::Subcommand)]
         pub enum Command {
             $(

@@ -92,7 +92,8 @@ fn collect(file: &File, path: &Path) -> Companions {
 }
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let strategy = arguments.exchange.as_deref().map(|path| Exchange(path).take_strategy()).transpose()?;
+    let strategy =
+        arguments.exchange.as_deref().map(|path| Exchange(path).take_strategy()).transpose()?;
     let options = Options {
         exchange: arguments.exchange,
         command: arguments.command,

@@ -11,9 +11,9 @@ use std::sync::Arc;
 
 use super::flow::Flow;
 use super::lines::normalize;
-use super::{Coroutine, 
-    DieId, FileAddress, FunctionInstance, LoadedModule, Module, Modules, SourceFile, SourcePlace,
-    SymbolKind, Unit, names,
+use super::{
+    Coroutine, DieId, FileAddress, FunctionInstance, LoadedModule, Module, Modules, SourceFile,
+    SourcePlace, SymbolKind, Unit, names,
 };
 use crate::target::Address;
 
@@ -299,7 +299,8 @@ fn first_reached(
     {
         let (module, coroutine) = (module.clone(), function.coroutine());
         let function = function.physical();
-        let flow = flows.entry(function.die().id()).or_insert_with(|| Flow::new(&module, &function));
+        let flow =
+            flows.entry(function.die().id()).or_insert_with(|| Flow::new(&module, &function));
         candidates.sort_by_key(|Candidate { address, place, .. }| {
             let resumes = |it: &Coroutine| it.is_resumption(&module, *address, place.line);
             (coroutine.as_ref().is_some_and(resumes), flow.order(*address))

@@ -19,7 +19,8 @@ pub struct Coroutine {
 }
 
 fn sole_operation(die: &Die, attribute: gimli::DwAt) -> Option<Operation<Reader>> {
-    let mut operations = die.attribute(attribute)?.exprloc_value()?.operations(die.unit().raw().encoding());
+    let mut operations =
+        die.attribute(attribute)?.exprloc_value()?.operations(die.unit().raw().encoding());
     let first = operations.next().ok()??;
     operations.next().ok()?.is_none().then_some(first)
 }
@@ -37,18 +38,27 @@ impl FunctionInstance {
     pub fn coroutine(&self) -> Option<Coroutine> {
         self.die().name().filter(|name| name.starts_with("{async_"))?;
         let parameter = child(self.die(), gimli::DW_TAG_formal_parameter)?;
-        let inner = |outer: &Die| type_of(outer).or_else(|| type_of(&child(outer, gimli::DW_TAG_member)?));
+        let inner =
+            |outer: &Die| type_of(outer).or_else(|| type_of(&child(outer, gimli::DW_TAG_member)?));
         let mut types = std::iter::successors(type_of(&parameter), inner).take(MOST_WRAPPERS);
         let states = types.find_map(|each| child(&each, gimli::DW_TAG_variant_part))?;
         let suspensions = states.children().filter(|state| {
-            state.unsigned(gimli::DW_AT_discr_value).is_some_and(|it| it >= Coroutine::FIRST_SUSPENDED.into())
+            state
+                .unsigned(gimli::DW_AT_discr_value)
+                .is_some_and(|it| it >= Coroutine::FIRST_SUSPENDED.into())
         });
-        let line = |state: Die| child(&state, gimli::DW_TAG_member)?.unsigned(gimli::DW_AT_decl_line);
+        let line =
+            |state: Die| child(&state, gimli::DW_TAG_member)?.unsigned(gimli::DW_AT_decl_line);
         let base = sole_operation(self.die(), gimli::DW_AT_frame_base);
         Some(Coroutine {
-            state_offset: states.reference(gimli::DW_AT_discr)?.unsigned(gimli::DW_AT_data_member_location)?,
+            state_offset: states
+                .reference(gimli::DW_AT_discr)?
+                .unsigned(gimli::DW_AT_data_member_location)?,
             slot: match base.zip(sole_operation(&parameter, gimli::DW_AT_location)) {
-                Some((Operation::Register { register: Register(base) }, Operation::FrameOffset { offset })) => Some((base, offset)),
+                Some((
+                    Operation::Register { register: Register(base) },
+                    Operation::FrameOffset { offset },
+                )) => Some((base, offset)),
                 _ => None,
             },
             await_lines: suspensions.filter_map(line).collect(),
@@ -65,8 +75,10 @@ impl Coroutine {
     /// Whether a statement only leads back into an `await`. A first pass over its line never runs it.
     pub(super) fn is_resumption(&self, module: &Module, address: FileAddress, line: u32) -> bool {
         let code = module.bytes_at(address).unwrap_or_default();
-        let mut flow = Decoder::new(64, &code, DecoderOptions::NONE).into_iter().map(|it| it.flow_control());
+        let mut flow =
+            Decoder::new(64, &code, DecoderOptions::NONE).into_iter().map(|it| it.flow_control());
         self.await_lines.contains(&line.into())
-            && flow.find(|kind| *kind != FlowControl::Next) == Some(FlowControl::UnconditionalBranch)
+            && flow.find(|kind| *kind != FlowControl::Next)
+                == Some(FlowControl::UnconditionalBranch)
     }
 }

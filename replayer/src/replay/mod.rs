@@ -13,8 +13,8 @@ use backspool_trace_format::file::Trace;
 use backspool_trace_format::{Address, ImageId, Mapping, Position, Registers, ThreadId};
 
 use crate::background::Background;
-use crate::output::KeptOutput;
 use crate::detour::Detour;
+use crate::output::KeptOutput;
 use crate::timeline::{Journey, Runner, Timeline};
 use crate::view::View;
 use crate::{

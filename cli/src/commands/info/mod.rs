@@ -35,7 +35,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let (path, places) = (&arguments.file, &arguments.places);
     let context = || format!("cannot read {}", path.display());
     if !is_recording(path) {
-        let dump = Dump::open(path, places.program.as_deref(), places.locator()).with_context(context)?;
+        let dump =
+            Dump::open(path, places.program.as_deref(), places.locator()).with_context(context)?;
         ensure!(
             !arguments.check_credentials,
             "a dump is not searched for credentials, and may hold any"
