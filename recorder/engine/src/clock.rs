@@ -66,8 +66,8 @@ impl Clock {
         let mut time = [0; 2];
         match self.function {
             Some(function) => sys::result_of(function(clock, &mut time).into())?,
-            // SAFETY: the kernel writes only the time.
             None => {
+                // SAFETY: the kernel writes only the time.
                 unsafe { sys::call(Sysno::clock_gettime, [clock.into(), sys::output(&mut time)]) }?
             }
         };

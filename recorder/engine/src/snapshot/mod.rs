@@ -168,7 +168,8 @@ impl Image {
             }
             Ending::Executed(_) | Ending::ExecutedUnrecorded => false,
         };
-        if is_wanted {
+        // A `rep` that faulted has had part of its effect, which its position does not show.
+        if is_wanted && !self.machine.accesses().is_some_and(|accesses| accesses.repeats) {
             self.take_snapshot(Occasion::Failure);
         }
     }

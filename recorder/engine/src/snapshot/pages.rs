@@ -100,8 +100,10 @@ mod tests {
     #[test]
     fn listing_finds_the_written_pages() {
         let length = 64 * PAGE_SIZE;
+        // SAFETY: the kernel picks a free place.
         let start = unsafe { sys::call(Sysno::mmap, [0, length, 3, 0x22, u64::MAX]) }.unwrap();
         for page in [3, 4, 5, 63] {
+            // SAFETY: it lies in that mapping.
             unsafe { *((start + page * PAGE_SIZE) as *mut u8) = 1 };
         }
         let pagemap = File::open(c"/proc/self/pagemap", O_RDONLY).unwrap();
