@@ -26,6 +26,7 @@ impl Account {
 fn main() {
     let account = Arc::new(Account { balance: Mutex::new(100) });
     let customers = [70, 60].map(|amount| {
+        thread::sleep(std::time::Duration::from_micros(500));
         let account = Arc::clone(&account);
         thread::spawn(move || account.withdraw(amount))
     });

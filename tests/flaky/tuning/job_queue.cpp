@@ -44,7 +44,9 @@ static void work(Jobs &jobs) {
 
 int main() {
     Jobs jobs({3, 5, 8});
-    std::thread first(work, std::ref(jobs)), second(work, std::ref(jobs));
+    std::thread first(work, std::ref(jobs));
+    std::this_thread::sleep_for(std::chrono::microseconds(500));
+    std::thread second(work, std::ref(jobs));
     first.join();
     second.join();
     assert(done == 16);
