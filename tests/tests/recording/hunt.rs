@@ -105,3 +105,20 @@ fn runs_that_bind_one_port_go_alone() {
     assert!(outcome.assert_code(0).stderr_text().contains(&format!("uses port {port},")));
     assert_eq!(findings["jobs"], 1);
 }
+
+#[test]
+fn latest_names_the_failure_and_not_the_passing_run_beside_it() {
+    let scratch = Scratch::new();
+    let script = "[ -e seen ] || { : > seen; exit 7; }";
+    let hunted = run(scratch.backspool("hunt").args(["sh", "-c", script]));
+    assert!(hunted.assert_code(1).stdout_text().contains("A passing run: "), "{hunted}");
+    run(scratch.backspool("replay").arg("latest")).assert_code(7);
+}
+
+#[test]
+fn a_passing_run_of_an_earlier_hunt_does_not_stay_beside_a_new_trace() {
+    let scratch = Scratch::new();
+    std::fs::write(scratch.path("found.passing.spool"), "stale").unwrap();
+    hunt(&scratch, "--runs 1", "exit 1").0.assert_code(1);
+    assert_eq!(names_in(&scratch.folder()), ["found.spool"]);
+}

@@ -9,6 +9,7 @@ mod suspicion;
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
 use std::num::NonZero;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -137,9 +138,15 @@ fn keep_passing(
     let path = trace.with_extension("passing.spool");
     for seed in (0..TRIES).map(|tries| failure.seed.wrapping_add(tries)) {
         if runner.run(seed, learning::calm(), true)?.failure.is_none() {
-            return runner.keep(seed, Some(path)).map(Some);
+            let path = runner.keep(seed, Some(path))?;
+            // `latest` must still name the failure.
+            let earlier = trace.metadata()?.modified()? - Duration::from_secs(1);
+            File::open(&path)?.set_modified(earlier)?;
+            return Ok(Some(path));
         }
     }
+    // One that is there went with the trace that this one has replaced.
+    let _ = fs::remove_file(path);
     Ok(None)
 }
 
