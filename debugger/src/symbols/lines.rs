@@ -159,7 +159,9 @@ impl LineTable {
             let shared = path.components().zip(build_path.components()).take_while(|(a, b)| a == b);
             let depth_in_build = match shared.count() {
                 0 | 1 if path.is_absolute() => 1,
-                shared => path.components().count() - shared,
+                shared if path.starts_with(&build_path) => path.components().count() - shared,
+                // The build was out of the tree, so the rest may hold the checkout's own name.
+                shared => (path.components().count() - shared).min(2),
             };
             let md5 = Some(*entry.md5()).filter(|md5| header.file_has_md5() && *md5 != [0; 16]);
             Some(Arc::new(SourceFile { path, md5, depth_in_build }))

@@ -118,7 +118,9 @@ fn sources_are_found_after_the_build_folder_is_gone() {
         fs::copy(source("endings.cpp").path, &path).unwrap();
         path
     });
-    let program = compile(&built, UNOPTIMISED);
+    let (here, beside) = (std::env::current_dir().unwrap(), scratch.path("objects"));
+    let out_of_tree = format!("-fdebug-prefix-map={}={}", here.display(), beside.display());
+    let program = compile(&built, &[UNOPTIMISED, &[&out_of_tree]].concat());
     let trace = scratch.record(&[], [program.to_str().unwrap(), "uncaught"]).trace;
     fs::remove_file(built).unwrap();
 
