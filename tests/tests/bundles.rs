@@ -52,16 +52,22 @@ fn warm(scratch: &Scratch) {
     // The first use builds the command, which must not count against the deadline.
     backspool();
     let start = Instant::now();
-    let is_bundle = |path: &PathBuf| path.extension().is_none() && !is_temporary(path);
-    let mut quiet_runs = 0;
+    let (mut quiet_runs, mut before) = (0, Vec::new());
     while quiet_runs < 2 {
         assert!(start.elapsed() < DEADLINE, "{:?}", entries(scratch));
         scratch.record(&[], ["./guest"]).outcome.assert_code(0);
         sleep(Duration::from_millis(200));
-        let entries = entries(scratch);
-        quiet_runs =
-            if entries.len() == 3 && entries.iter().all(is_bundle) { quiet_runs + 1 } else { 0 };
+        // Code that one run alone happened to need stays in a list, which then does not grow.
+        let sized = |path: PathBuf| (path.metadata().map(|status| status.len()).ok(), path);
+        let now: Vec<_> = entries(scratch).into_iter().map(sized).collect();
+        let is_quiet = bundles(scratch).len() == 3 && now == before;
+        (quiet_runs, before) = (if is_quiet { quiet_runs + 1 } else { 0 }, now);
     }
+}
+
+fn bundles(scratch: &Scratch) -> Vec<PathBuf> {
+    let is_bundle = |path: &PathBuf| path.extension().is_none() && !is_temporary(path);
+    entries(scratch).into_iter().filter(is_bundle).collect()
 }
 
 fn is_temporary(path: &Path) -> bool {
@@ -73,7 +79,7 @@ fn kept_code_is_used_and_gives_way_to_any_change() {
     let scratch = Scratch::new();
     install(&scratch, 1);
     warm(&scratch);
-    let bundles = entries(&scratch);
+    let bundles = bundles(&scratch);
     check(&scratch, &["./guest"], "1 1 ");
     check(&scratch, &["./guest", "patch"], "1 9 ");
     check(&scratch, &["./guest"], "1 1 ");
