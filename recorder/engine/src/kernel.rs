@@ -109,6 +109,13 @@ impl File {
         past_soft_limit(|| call(sys::output(&mut pair))).map(|_| pair.map(Self))
     }
 
+    /// Two connected Unix sockets of this `SOCK_*` kind, which close on exec.
+    pub fn socket_pair(kind: u32) -> Result<[Self; 2]> {
+        let (family, kind) = (linux_raw_sys::net::AF_UNIX.into(), (kind | O_CLOEXEC).into());
+        // SAFETY: the kernel writes only the pair.
+        Self::pair(|pair| unsafe { sys::call(Sysno::socketpair, [family, kind, 0, pair]) })
+    }
+
     /// A copy at the first free number from `lowest`, made with `F_DUPFD` or `F_DUPFD_CLOEXEC`.
     pub fn duplicate(&self, command: u32, lowest: i32) -> Result<Self> {
         duplicate(self.0, command, lowest)

@@ -7,8 +7,8 @@ use alloc::vec::Vec;
 
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use backspool_trace_format::{ImageState, Registers, Span};
-use linux_raw_sys::general::{__WCLONE, CLONE_VFORK, CLONE_VM, O_CLOEXEC, SIGCHLD};
-use linux_raw_sys::net::{AF_UNIX, MSG_NOSIGNAL, SOCK_STREAM};
+use linux_raw_sys::general::{__WCLONE, CLONE_VFORK, CLONE_VM, SIGCHLD};
+use linux_raw_sys::net::{MSG_NOSIGNAL, SOCK_STREAM};
 use linux_raw_sys::prctl::{PR_GET_CHILD_SUBREAPER, PR_SET_NAME};
 use rkyv::rancor::Failure;
 
@@ -36,32 +36,23 @@ fn would_adopt_orphans() -> bool {
 }
 
 impl Image {
-    pub(super) fn freeze(&self, occasion: Occasion, resident: u64) -> Result<()> {
+    /// Returns the nanoseconds of CPU time that the fork took, which a busy machine does not add to.
+    pub(super) fn freeze(&self, occasion: Occasion, resident: u64) -> Result<u64> {
         let channel =
             self.journal.channel().filter(|_| !would_adopt_orphans()).ok_or(Errno::EPERM)?;
-        let [ours, theirs] = File::pair(|pair| {
-            // SAFETY: the kernel writes only the pair.
-            unsafe {
-                sys::call(
-                    Sysno::socketpair,
-                    [AF_UNIX.into(), (SOCK_STREAM | O_CLOEXEC).into(), 0, pair],
-                )
-            }
-        })?;
+        let [ours, theirs] = File::socket_pair(SOCK_STREAM)?;
         // A caught signal blocks all others until it is delivered, so the mask may not be the guest's.
         let mask = signals::set_host_mask(signals::EVERYTHING);
-        let status =
+        let cost =
             run_helper(&Task { image: self, running: self.machine.registers(), socket: &ours });
         signals::set_host_mask(mask);
-        if status? != 0 {
-            return Err(Errno::EAGAIN);
-        }
+        let cost = cost?;
         let (image, position) = (self.journal.image(), self.machine.position());
         let (next_event, last_event_ticks) = self.journal.place_before(position);
         let time = self.clock.now().saturating_sub(self.journal.tree().start_time);
         let frozen =
             Frozen { image, occasion, position, next_event, last_event_ticks, time, resident };
-        channel.send(&Message::Frozen(frozen), &[theirs.0])
+        channel.send(&Message::Frozen(frozen), &[theirs.0]).map(|()| cost)
     }
 
     fn state(&self, running: &Registers) -> ImageState {
@@ -85,8 +76,8 @@ impl Image {
     }
 }
 
-/// Returns the helper's wait status.
-fn run_helper(task: &Task<'_>) -> Result<i32> {
+/// Returns the helper's CPU time in nanoseconds.
+fn run_helper(task: &Task<'_>) -> Result<u64> {
     let helper: i64;
     // SAFETY: this thread sleeps until the helper exits, so that may use the stack below it.
     unsafe {
@@ -99,12 +90,13 @@ fn run_helper(task: &Task<'_>) -> Result<i32> {
             out("rsi") _, out("rcx") _, out("r11") _,
         );
     }
-    let (helper, mut status) = (sys::result_of(helper)?, 0i32);
-    // SAFETY: the kernel writes only the status.
-    while unsafe { sys::call(Sysno::wait4, [helper, sys::output(&mut status), __WCLONE.into()]) }
-        == Err(Errno::EINTR)
-    {}
-    Ok(status)
+    let (helper, mut status, mut usage) = (sys::result_of(helper)?, 0i32, [0u64; 18]);
+    let arguments = [helper, sys::output(&mut status), __WCLONE.into(), sys::output(&mut usage)];
+    // SAFETY: the kernel writes only the status and a `rusage`.
+    while unsafe { sys::call(Sysno::wait4, arguments) } == Err(Errno::EINTR) {}
+    let [user_seconds, user_micros, system_seconds, system_micros, ..] = usage;
+    let micros = (user_seconds + system_seconds) * 1_000_000 + user_micros + system_micros;
+    if status == 0 { Ok(micros * 1000) } else { Err(Errno::EAGAIN) }
 }
 
 extern "C" fn help(task: &Task<'_>) -> ! {

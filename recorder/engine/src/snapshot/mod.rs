@@ -111,13 +111,13 @@ impl Snapshots {
 
 impl Image {
     fn take_snapshot(&mut self, occasion: Occasion) {
-        let (usage, began) = (Usage::now(), self.clock.now());
-        if !self.snapshots.are_off {
-            // The trace is whole without it.
-            let _ = self.freeze(occasion, usage.pages * PAGE_SIZE);
-        }
+        let usage = Usage::now();
+        // The trace is whole without it.
+        let cost =
+            (!self.snapshots.are_off).then(|| self.freeze(occasion, usage.pages * PAGE_SIZE));
         let (now, snapshots) = (self.clock.now(), &mut self.snapshots);
-        snapshots.last = Some(Taken { busy: snapshots.busy, duration: now - began, usage });
+        let duration = cost.and_then(Result::ok).unwrap_or(0);
+        snapshots.last = Some(Taken { busy: snapshots.busy, duration, usage });
         (snapshots.last_look, snapshots.next_try) = (now, snapshots.busy + SHORTEST_INTERVAL);
     }
 

@@ -2,7 +2,7 @@
 
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use linux_raw_sys::general::POLLOUT;
-use linux_raw_sys::net::{AF_UNIX, MSG_NOSIGNAL, SCM_RIGHTS, SOCK_SEQPACKET, SOL_SOCKET};
+use linux_raw_sys::net::{MSG_NOSIGNAL, SCM_RIGHTS, SOCK_SEQPACKET, SOL_SOCKET};
 use rkyv::rancor::Failure;
 
 use crate::kernel::File;
@@ -55,16 +55,7 @@ impl Channel {
 
     /// Sends a message, and waits until the supervisor has dealt with it. Returns its answer, if any.
     pub fn ask(self, message: &Message) -> Result<Option<u8>> {
-        const SOCK_CLOEXEC: u32 = linux_raw_sys::general::O_CLOEXEC;
-        let [ours, theirs] = File::pair(|pair| {
-            // SAFETY: the kernel writes only the pair.
-            unsafe {
-                sys::call(
-                    Sysno::socketpair,
-                    [AF_UNIX.into(), (SOCK_SEQPACKET | SOCK_CLOEXEC).into(), 0, pair],
-                )
-            }
-        })?;
+        let [ours, theirs] = File::socket_pair(SOCK_SEQPACKET)?;
         self.send(message, &[theirs.0])?;
         drop(theirs);
         let mut answer = [0];
