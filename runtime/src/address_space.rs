@@ -285,15 +285,13 @@ impl AddressSpace {
             .map(drop)
     }
 
-    /// Notes that code was translated from `span`.
-    pub(crate) fn guard_code(&mut self, span: Span) {
-        let pages = span.pages();
-        if self.guarded.leading(pages, |()| true) == pages.length {
-            return;
-        }
-        for (part, region) in self.regions.within(pages) {
-            if region.protection.allows(Protection::WRITE) {
-                protect_host(part, PROT_READ).expect("too many mappings to guard code");
+    /// Makes stores to the pages of `span` fault: code was translated from them, or they are watched.
+    pub(crate) fn guard(&mut self, span: Span) {
+        for (part, region) in self.regions.within(span.pages()) {
+            if region.protection.allows(Protection::WRITE)
+                && self.guarded.leading(part, |()| true) < part.length
+            {
+                protect_host(part, PROT_READ).expect("too many mappings to guard pages");
                 self.guarded.insert(part, ());
             }
         }

@@ -7,7 +7,10 @@
 use alloc::vec::Vec;
 
 use backspool_trace_format::{Address, Span};
-use iced_x86::{Instruction, InstructionInfoFactory, InstructionInfoOptions, Register, UsedMemory};
+use iced_x86::{
+    Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic, OpAccess, Register,
+    UsedMemory,
+};
 
 use crate::abi::{self, Reason};
 use crate::access::{indexes_bits, is_atomic, is_redirectable, reads, repeats, writes};
@@ -29,6 +32,20 @@ fn can_filter(instruction: &Instruction, used: &UsedMemory) -> bool {
         && used.vsib_size() == 0
         && !repeats(instruction)
         && !indexes_bits(instruction)
+}
+
+/// Whether a store is sure to fault, with nothing done yet, if any byte that it may write is read-only.
+fn faults_before_any_effect(instruction: &Instruction, used: &UsedMemory) -> bool {
+    use Mnemonic::{
+        Maskmovdqu, Maskmovq, Vmaskmovdqu, Vmaskmovpd, Vmaskmovps, Vpmaskmovd, Vpmaskmovq,
+    };
+    const MASKED: [Mnemonic; 7] =
+        [Maskmovdqu, Maskmovq, Vmaskmovdqu, Vmaskmovpd, Vmaskmovps, Vpmaskmovd, Vpmaskmovq];
+    matches!(used.access(), OpAccess::Write | OpAccess::ReadWrite)
+        && (1..=abi::WATCH_REACH + 1).contains(&(used.memory_size().size() as u64))
+        && instruction.op_mask() == Register::None
+        && !MASKED.contains(&instruction.mnemonic())
+        && !repeats(instruction)
 }
 
 /// Sets `size` bytes at `memory` to something other than zero.
@@ -56,9 +73,13 @@ impl Emitter<'_> {
             self.mark_block(index);
         }
         if options.survey || options.watch_reads || options.watch_writes {
+            let is_guarded =
+                options.watches_are_guarded && !matches!(self.unit[index].kind, Kind::Assist(_));
             self.memory_probe(index, Reason::Watch, &|used| {
                 options.watch_reads && reads(used.access())
-                    || (options.survey || options.watch_writes) && writes(used.access())
+                    || (options.survey || options.watch_writes)
+                        && writes(used.access())
+                        && !(is_guarded && faults_before_any_effect(&instruction, used))
             });
         }
         if self.program.touches_shared_memory(pc) {

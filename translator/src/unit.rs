@@ -33,7 +33,9 @@ pub struct Options {
     pub fast_loop: bool,
     /// Whether stores go through the [watch filter](abi::WATCH_FILTER).
     pub watch_writes: bool,
-    /// Whether loads do.
+    /// Whether watched pages are read-only, so that stores which would fault there need no filter.
+    pub watches_are_guarded: bool,
+    /// Whether loads go through the filter.
     pub watch_reads: bool,
     /// Whether blocks and stores leave marks. Nothing can be watched meanwhile.
     pub survey: bool,

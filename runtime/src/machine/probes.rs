@@ -40,18 +40,37 @@ impl Machine {
 
     /// Replaces all watches. The first, and the removal of the last, drop all translated code.
     pub fn set_watches(&mut self, watches: &[Watch]) {
-        if watches != self.watches.0 {
-            let watches = Watches(watches.to_vec());
+        if watches != self.watches.list {
+            let watches = Watches::new(watches);
             watches.fill_filter(self.fixed::<[u8; TABLE_ENTRIES]>(abi::WATCH_FILTER), WATCH_REACH);
             watches.fill_filter(self.fixed::<[u8; TABLE_ENTRIES + 8]>(abi::WATCHED_BYTES), 0);
             self.cache.set_options(Options {
-                watch_reads: watches.0.iter().any(|watch| watch.reads),
-                watch_writes: watches.0.iter().any(|watch| watch.writes),
+                watch_reads: watches.list.iter().any(|watch| watch.reads),
+                watch_writes: watches.list.iter().any(|watch| watch.writes),
+                watches_are_guarded: watches.are_guarded(self.ticks),
                 ..self.cache.options()
             });
             self.watches = watches;
         }
         self.passed = None;
+    }
+
+    /// Puts back the guards that writes and new mappings have lifted, or changes to the filter.
+    #[inline(never)]
+    pub(super) fn guard_watches(&mut self) {
+        let watches_are_guarded = self.watches.are_guarded(self.ticks);
+        self.cache.set_options(Options { watches_are_guarded, ..self.cache.options() });
+        if watches_are_guarded {
+            self.watches.written_pages().for_each(|pages| self.memory.guard(pages));
+        }
+    }
+
+    /// Whether a watch is for what the instruction at the pc would touch.
+    pub(super) fn is_caught(&mut self) -> bool {
+        let watches = core::mem::take(&mut self.watches);
+        let is_caught = self.accesses().is_some_and(|accesses| watches.catch(&accesses.list));
+        self.watches = watches;
+        is_caught
     }
 
     /// Puts `code` at the start of [`layout::SIEVES`], and has the breakpoint at each address

@@ -22,7 +22,7 @@ enum Next {
     Indirect,
     /// Go on at this host address.
     Resume(u64),
-    /// The instruction at the pc stores into code, which is no longer guarded. Run it by itself.
+    /// The instruction at the pc stores into a page whose guard is now lifted. Run it by itself.
     Retry,
     Stop(Exit),
 }
@@ -48,7 +48,7 @@ impl Machine {
                 Next::Stop(exit) => return exit,
                 _ if self.ticks >= limit => return Exit::Arrived,
                 Next::Resume(host) => Ok(host),
-                Next::Retry => Err(self.step()),
+                Next::Retry => Err(self.retry()),
                 _ if self.flags & TRAP_FLAG != 0 => Err(self.walk_to(self.pc + 1)),
                 Next::Indirect if self.cache.options().chain => self.unit(Way::Indirect),
                 Next::Continue | Next::Indirect => self.unit(Way::Direct),
@@ -87,7 +87,7 @@ impl Machine {
                 Err(exit) => exit,
                 Ok(host) => match self.execute_unchained(host) {
                     Next::Stop(exit) => exit,
-                    Next::Retry => self.step(),
+                    Next::Retry => self.retry(),
                     _ => self.after_instruction(traced),
                 },
             };
@@ -158,6 +158,31 @@ impl Machine {
         while let Some(span) = self.memory.stale_code.pop() {
             self.cache.invalidate(span);
         }
+        if !self.watches.list.is_empty() {
+            self.guard_watches();
+        }
+    }
+
+    /// Runs a store that faulted on a guard, unless that was the way to catch it.
+    #[cold]
+    fn retry(&mut self) -> Exit {
+        let address = faults::last_fault().0.signal.address;
+        if self.watches.written_pages().any(|pages| pages.contains(address)) {
+            self.watches.count_fault(self.ticks);
+        }
+        if !self.watches.list.is_empty() && !self.has_passed(Reason::Watch) && self.is_caught() {
+            let (position, reason) = (self.position(), Reason::Watch);
+            self.passed = Some(PassedProbe { position, reason, resume: None });
+            return Exit::Watch;
+        }
+        self.step()
+    }
+
+    /// Probes come in the order of their reasons, so a later one implies the earlier.
+    fn has_passed(&self, reason: Reason) -> bool {
+        self.passed.is_some_and(|passed| {
+            passed.position == self.position() && passed.reason as u8 >= reason as u8
+        })
     }
 
     #[inline(always)]
@@ -184,7 +209,7 @@ impl Machine {
         let length = self.fetch(&mut code);
         let (body, source) = how(&mut self.cache, self.pc, &code[..length])
             .ok_or_else(|| self.cannot_fetch(length))?;
-        self.memory.guard_code(source);
+        self.memory.guard(source);
         Ok(body)
     }
 
@@ -256,29 +281,18 @@ impl Machine {
 
     #[inline(never)]
     fn probe(&mut self, reason: Reason, site: u64) -> Next {
-        let position = self.position();
-        // Probes come in the order of their reasons, so a later one implies the earlier.
-        if self.passed.is_some_and(|passed| {
-            passed.position == position && passed.reason as u8 >= reason as u8
-        }) {
+        if self.has_passed(reason) {
             return Next::Resume(site);
         }
         let exit = match reason {
             Reason::Breakpoint => Exit::Breakpoint,
             Reason::Watch if self.mark_next_writes() => return Next::Resume(site),
-            Reason::Watch => {
-                let watches = core::mem::take(&mut self.watches);
-                let caught = self.accesses().is_some_and(|accesses| watches.catch(&accesses.list));
-                self.watches = watches;
-                if !caught {
-                    return Next::Resume(site);
-                }
-                Exit::Watch
-            }
+            Reason::Watch if self.is_caught() => Exit::Watch,
+            Reason::Watch => return Next::Resume(site),
             _ => Exit::Shared,
         };
         let resume = (!code_cache::is_temporary(site)).then_some((site, self.cache.generation));
-        self.passed = Some(PassedProbe { position, reason, resume });
+        self.passed = Some(PassedProbe { position: self.position(), reason, resume });
         Next::Stop(exit)
     }
 

@@ -6,8 +6,9 @@ use backspool_replayer::{
     Breakpoint, Condition, Control, Observed, Operation, Operator, ProbeId, Probes, Replay,
 };
 use backspool_trace_format::{Address, Gpr};
+use fastrand::Rng;
 
-use crate::support::{EVENTFUL, Random, breaking_at, count};
+use crate::support::{EVENTFUL, breaking_at, count};
 
 struct Shown<'a>(&'a Replay);
 
@@ -26,7 +27,7 @@ impl Observed for Shown<'_> {
 }
 
 /// Operations that push one value, which often depends on the round.
-fn value(random: &mut Random, depth: u32) -> Vec<Operation> {
+fn value(random: &mut Rng, depth: u32) -> Vec<Operation> {
     use Operation::*;
     use Operator::*;
     const OPERATORS: [Operator; 16] = [
@@ -47,7 +48,7 @@ fn value(random: &mut Random, depth: u32) -> Vec<Operation> {
         LessSigned,
         LessUnsigned,
     ];
-    let (choice, small) = (random.below(if depth == 0 { 5 } else { 14 }), random.below(64) as u8);
+    let (choice, small) = (random.u64(..if depth == 0 { 5 } else { 14 }), random.u8(..64));
     let mut operand = || value(random, depth.saturating_sub(1));
     let operator = Binary(OPERATORS[usize::from(small % 16)]);
     match choice {
@@ -73,10 +74,10 @@ fn value(random: &mut Random, depth: u32) -> Vec<Operation> {
 #[test]
 fn random_conditions_hit_where_the_bytecode_holds() {
     let (visit, mut replay, mut random) =
-        (EVENTFUL.breakpoint("visit"), EVENTFUL.replay(), Random(3));
+        (EVENTFUL.breakpoint("visit"), EVENTFUL.replay(), Rng::with_seed(3));
     let conditions: Vec<Condition> = (0..150)
         .map(|_| {
-            let bit = Operation::Constant(1 << [0, 0, 1, 3, 63][random.below(5) as usize]);
+            let bit = Operation::Constant(1 << [0, 0, 1, 3, 63][random.usize(..5)]);
             Condition([value(&mut random, 3), vec![bit, Operation::Binary(Operator::And)]].concat())
         })
         .chain(

@@ -4,12 +4,13 @@ use std::ops::ControlFlow;
 
 use backspool_replayer::{
     Access, Breakpoint, Condition, Control, Direction, Hit, Operation, Operator, ProbeId, Probes,
-    Stop, WatchKind, Watchpoint,
+    Settings, Stop, WatchKind, Watchpoint,
 };
 use backspool_trace_format::{Address, Gpr, Position, Span, ThreadId};
 
 use crate::support::{
-    EVENTFUL, breaking_at, count, hits_backwards, hits_forwards, read, register, run, seek,
+    EVENTFUL, Recorded, breaking_at, count, hits_backwards, hits_forwards, read, register, run,
+    seek, settings,
 };
 
 /// The hits of a breakpoint, which must be the same in both directions.
@@ -124,6 +125,23 @@ fn a_watchpoint_sees_another_process_write() {
     let accesses = accesses(Watchpoint::new(ProbeId(2), shared, WatchKind::Write));
     let last = accesses.last().unwrap();
     assert_eq!((&last.after[..], last.external), (&77u64.to_le_bytes()[..], true));
+}
+
+#[test]
+fn a_watchpoint_sees_the_same_stores_whether_its_page_is_quiet_or_busy() {
+    let recorded = Recorded::new("neighbours.c", &[]);
+    let span = Span::new(recorded.symbol("page").start + 1024, 1);
+    let watchpoints = vec![Watchpoint::new(ProbeId(2), span, WatchKind::Write)];
+    let probes = Probes { watchpoints, ..Probes::default() };
+    let accesses = |hits: Vec<(Position, Hit)>| -> Vec<Access> {
+        hits.into_iter().flat_map(|(_, hit)| hit.accesses).collect()
+    };
+    let mut replay = recorded.replay_with(Settings { use_index: false, ..settings() });
+    let forwards = accesses(hits_forwards(&mut replay, &probes));
+    // Every seventh is a masked store, which leaves the value as it was.
+    let expected = (1..=recorded.printed(0) as u8).map(|number| number - u8::from(number % 7 == 0));
+    assert_eq!(Vec::from_iter(forwards.iter().map(|it| it.after[0])), Vec::from_iter(expected));
+    assert_eq!(accesses(hits_backwards(&mut replay, &probes)), forwards);
 }
 
 #[test]

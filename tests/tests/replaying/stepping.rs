@@ -2,10 +2,11 @@
 
 use backspool_replayer::{Control, Direction, Probes, Replay, Settings, Stop};
 use backspool_trace_format::{Address, EventKind, ImageId, Position, Span, ThreadId, Ticks};
+use fastrand::Rng;
 
 use crate::draft::Draft;
 use crate::support::{
-    EVENTFUL, Random, State, breaking_at, hits_forwards, read, register, run, seek, settings,
+    EVENTFUL, State, breaking_at, hits_forwards, read, register, run, seek, settings,
 };
 
 fn step(replay: &mut Replay, direction: Direction, thread: ThreadId) -> Stop {
@@ -55,16 +56,16 @@ fn windows() -> Vec<Vec<State>> {
 fn a_random_walk_shows_the_states_of_a_forward_run() {
     let windows = windows();
     let probes = breaking_at(EVENTFUL.breakpoint("visit"));
-    let (mut replay, mut random) = (EVENTFUL.replay(), Random(1));
+    let (mut replay, mut random) = (EVENTFUL.replay(), Rng::with_seed(1));
     for _ in 0..200 {
-        let window = &windows[random.below(windows.len() as u64) as usize];
-        let state = &window[random.below(window.len() as u64) as usize];
+        let window = &windows[random.usize(..windows.len())];
+        let state = &window[random.usize(..window.len())];
         let direction = if state.position < replay.position() {
             Direction::Backward
         } else {
             Direction::Forward
         };
-        match random.below(3) {
+        match random.u64(..3) {
             0 => seek(&mut replay, state.position),
             1 => {
                 let stop = replay.run(

@@ -8,9 +8,10 @@ use backspool_replayer::{
 use backspool_tests::Scratch;
 use backspool_trace_format::file::{Loss, SnapshotPlace};
 use backspool_trace_format::*;
+use fastrand::Rng;
 
 use crate::draft::{Draft, ImageDraft};
-use crate::support::{EVENTFUL, Random, State, read, seek};
+use crate::support::{EVENTFUL, State, read, seek};
 
 fn is_getrandom(event: &Event) -> bool {
     let entropy = Effect::Write(EVENTFUL.symbol("entropy"));
@@ -144,18 +145,18 @@ fn a_killed_image_ends_at_its_last_event() {
 
 #[test]
 fn random_changes_to_events_never_crash_a_worker() {
-    let (original, mut random) = (Draft::of(&EVENTFUL.trace), Random(2));
+    let (original, mut random) = (Draft::of(&EVENTFUL.trace), Rng::with_seed(2));
     let mut diverged = 0;
     for _ in 0..60 {
         let mut draft = original.clone();
         let events = &mut draft.images[0].events;
-        let [frame, other] = [(); 2].map(|()| random.below(events.len() as u64) as usize);
-        let span = Span::new(Address(1 << random.below(64)), 1 << random.below(64));
-        match random.below(7) {
+        let [frame, other] = [(); 2].map(|()| random.usize(..events.len()));
+        let span = Span::new(Address(1 << random.u64(..64)), 1 << random.u64(..64));
+        match random.u64(..7) {
             0 => drop(events.remove(frame)),
             1 => events.swap(frame, other),
             2 => events[frame].0.kind = events[other].0.kind.clone(),
-            3 => events[frame].0.pc = events[frame].0.pc + (1 << random.below(64)),
+            3 => events[frame].0.pc = events[frame].0.pc + (1 << random.u64(..64)),
             4 => events[frame].0.effects.push(Effect::Write(span)),
             5 => events[frame].0.effects.push(Effect::Unmap(span)),
             _ => events[frame].1.push(0),
