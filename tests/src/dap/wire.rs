@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io::{BufRead, BufReader, Read, Write};
 use std::process::{Child, ChildStdin, Command, ExitStatus, Stdio};
 use std::sync::mpsc;
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use serde_json::{Value, json};
@@ -21,6 +22,8 @@ pub struct Wire {
     last_seq: u64,
     /// Whether it is another project's adapter, which may leave its messages unnumbered.
     pub is_foreign: bool,
+    /// How long the adapter may be silent while something is awaited.
+    pub patience: Duration,
     /// Every message from the adapter so far.
     pub received: Vec<Value>,
     /// Events and reverse requests that nobody has taken yet.
@@ -52,6 +55,7 @@ impl Wire {
             output,
             last_seq: 0,
             is_foreign: false,
+            patience: DEADLINE,
             received: Vec::new(),
             pending: VecDeque::new(),
         }
@@ -89,7 +93,7 @@ impl Wire {
             return self.pending.remove(index).unwrap();
         }
         loop {
-            let Ok(message) = self.output.recv_timeout(DEADLINE) else {
+            let Ok(message) = self.output.recv_timeout(self.patience) else {
                 let last = &self.received[self.received.len().saturating_sub(5)..];
                 panic!("the adapter fell silent after {last:#?}");
             };

@@ -1,4 +1,4 @@
-//! What all the processes below this one use.
+//! What a family of processes uses.
 
 use std::fs;
 use std::time::Duration;
@@ -22,19 +22,24 @@ fn below(parent: Pid) -> Vec<Pid> {
     children.flat_map(|child| [child].into_iter().chain(below(child))).collect()
 }
 
+/// A process and all below it.
+pub fn of(parent: Pid) -> Vec<Pid> {
+    [vec![parent], below(parent)].concat()
+}
+
 /// Their memory and page tables, with shared pages counted once.
-pub fn memory() -> u64 {
+pub fn memory_of(family: Vec<Pid>) -> u64 {
     let size = |pid, file, name| {
         let text = read(pid, file);
         let line = text.lines().find_map(|line| line.strip_prefix(name));
         line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok()).unwrap_or(0) << 10
     };
     let own = |pid| size(pid, "smaps_rollup", "Pss:") + size(pid, "status", "VmPTE:");
-    below(Pid::this()).into_iter().map(own).sum()
+    family.into_iter().map(own).sum()
 }
 
 /// Their CPU time, with that of those that have ended.
-pub fn cpu_time() -> Duration {
+pub fn cpu_time_of(family: Vec<Pid>) -> Duration {
     let of_ended = |pid| {
         let status = read(pid, "stat");
         let fields = status.rsplit(") ").next().unwrap_or_default().split(' ').skip(13).take(2);
@@ -45,6 +50,5 @@ pub fn cpu_time() -> Duration {
             .and_then(|clock| clock.now())
             .map_or(Duration::ZERO, Duration::from)
     };
-    let living = below(Pid::this()).into_iter().map(|pid| own(pid) + of_ended(pid));
-    of_ended(Pid::this()) + living.sum::<Duration>()
+    family.into_iter().map(|pid| own(pid) + of_ended(pid)).sum()
 }

@@ -1,37 +1,39 @@
 //! How long an editor waits when it moves through a long recording.
+//!
+//! Indexing takes the longest, and one core. So all the recordings are indexed side by side, while
+//! nothing is being timed.
+
+mod programs;
+mod session;
+mod snapshots;
 
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
 use std::time::Duration;
 
-use backspool_tests::dap::{Editor, Source};
-use backspool_tests::{Scratch, compile, run_within, tests_folder};
+use backspool_tests::Scratch;
 use clap::ValueEnum;
-use serde_json::{Value, json};
 
+use self::programs::{Program, Recorded, Shelf};
+use self::session::Session;
+use crate::measure::median;
 use crate::table::{self, mebibytes, milliseconds};
-use crate::{family, measure};
 
-const STEPS: usize = 100;
 const JUMPS: u64 = 40;
-const PATIENCE: Duration = Duration::from_secs(3600);
-
-static USES_CPU_TIME: AtomicBool = AtomicBool::new(false);
-
-fn timed(action: impl FnOnce()) -> Duration {
-    if !USES_CPU_TIME.load(Ordering::Relaxed) {
-        return measure::timed(action);
-    }
-    let before = family::cpu_time();
-    action();
-    family::cpu_time().saturating_sub(before)
-}
+/// For a program whose jumps take seconds.
+const SLOW_JUMPS: u64 = 5;
 
 #[derive(clap::Args)]
 pub struct Options {
-    /// How long each program runs.
+    /// How long each program computes.
     #[arg(long, default_value_t = 60)]
     seconds: u32,
+    /// Keep the recordings in this folder, and use those that are there.
+    #[arg(long)]
+    recordings: Option<PathBuf>,
+    /// The parts to measure.
+    #[arg(long, value_enum, value_delimiter = ',', default_value = "cost,first,searches,indexed")]
+    parts: Vec<Part>,
     /// Give the CPU time of all the debugger's processes instead of the wait, for a busy machine.
     #[arg(long)]
     cpu_time: bool,
@@ -41,198 +43,126 @@ pub struct Options {
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Program {
-    /// An unoptimised C loop that rewrites 16 MiB a second.
-    Compute,
-    /// A threaded Rust test with a 500 MiB heap, of which it rewrites 16 MiB a second.
-    Rust,
-    /// CPython, rewriting a table of objects.
-    Python,
-    /// The C loop, rewriting 500 MiB as fast as it can.
-    Rewriting,
-    /// The C loop, for ten times as long.
-    Long,
+enum Part {
+    /// What snapshots cost a recording. It records anew.
+    Cost,
+    /// Opening, stepping back, conditions and pausing.
+    First,
+    /// Searches with no index.
+    Searches,
+    /// Indexing, memory, and then jumps and searches.
+    Indexed,
+    /// None: only make the recordings that are missing.
+    None,
 }
 
-/// A recording of a program that fails at its end, and does something rare after a sixth of it.
-struct Recorded {
-    trace: PathBuf,
-    /// Where the labels `rare` and `busy` are. CPython has functions instead.
-    source: Option<Source>,
-    /// How often the busy line had run by the rare one.
-    passes: u64,
-    duration: Duration,
+fn note(program: Program, action: &str, figure: &str) {
+    table::row(&[&program.name(), action, figure]);
 }
 
-impl Recorded {
-    fn new(scratch: &Scratch, program: Program, seconds: u32) -> Self {
-        let seconds = (seconds * if program == Program::Long { 10 } else { 1 }).to_string();
-        let path = |name| tests_folder().join("src/bin/bench/workloads").join(name);
-        let (mut command, trace) = scratch.recorder(&[]);
-        let source = match program {
-            Program::Python => {
-                command.arg("/usr/bin/python3").arg(path("travel.py")).arg(&seconds);
-                None
-            }
-            Program::Rust => {
-                let test = compile(&path("travel.rs"), &["--test", "-g"]);
-                command.arg(test).env("SECONDS", &seconds);
-                Some(Source::read(&path("travel.rs")))
-            }
-            Program::Compute | Program::Long | Program::Rewriting => {
-                let heap =
-                    if program == Program::Rewriting { ["500", "1e9"] } else { ["16", "16"] };
-                command.arg(compile(&path("travel.c"), &["-g"])).arg(&seconds).args(heap);
-                Some(Source::read(&path("travel.c")))
-            }
-        };
-        let mut outcome = None;
-        let duration = timed(|| outcome = Some(run_within(&mut command, PATIENCE)));
-        let outcome = outcome.expect("it has run");
-        let text = outcome.stdout_text();
-        let passes = text.lines().find_map(|line| line.strip_prefix("passes ")?.parse().ok());
-        Self { trace, source, passes: passes.unwrap_or_else(|| panic!("{outcome}")), duration }
-    }
+fn seconds(time: Duration) -> String {
+    format!("{:.1} s", time.as_secs_f64())
+}
 
-    /// Opens it with nothing cached, as far as showing the stack.
-    fn open(&self, stop_at: &str) -> (Editor, Scratch) {
-        let scratch = Scratch::new();
-        let mut editor = Editor::open(&scratch, json!({"trace": self.trace, "stopAt": stop_at}));
-        let frame = editor.frames()[0]["id"].take();
-        let scopes = editor.ask("scopes", json!({"frameId": frame}));
-        editor.children(&scopes["scopes"][0]);
-        (editor, scratch)
-    }
-
-    /// Replaces the breakpoints. One on the busy line has a condition that never holds.
-    fn break_at(&self, editor: &mut Editor, labels: &[&str]) {
-        let breakpoints = labels.iter().map(|&label| match (&self.source, label) {
-            (Some(source), "busy") => {
-                json!({"line": source.line(label), "condition": "step == 7654321"})
-            }
-            (Some(source), _) => json!({"line": source.line(label)}),
-            (None, "busy") => json!({"name": "builtin_abs", "condition": "$rsp == 7654321"}),
-            (None, _) => json!({"name": "builtin_ascii"}),
-        });
-        let breakpoints: Value = breakpoints.collect();
-        match &self.source {
-            Some(source) => drop(editor.set_breakpoints(source, breakpoints)),
-            None => drop(editor.ask("setFunctionBreakpoints", json!({"breakpoints": breakpoints}))),
-        }
-    }
-
-    fn reverse_continue(&self, editor: &mut Editor) -> Duration {
-        self.break_at(editor, &["rare"]);
-        let time = timed(|| assert!(editor.go("reverseContinue").ends_with("breakpoint")));
-        self.break_at(editor, &[]);
-        time
-    }
-
-    fn last_write(&self, editor: &mut Editor) -> Duration {
-        let name = if self.source.is_some() { "rarely_written" } else { "Py_FrozenFlag" };
-        let frames = editor.frames();
-        let frame = frames.iter().find(|it| it.get("source").is_some()).unwrap_or(&frames[0]);
-        let info = editor.ask("dataBreakpointInfo", json!({"name": name, "frameId": frame["id"]}));
-        editor.ask("setDataBreakpoints", json!({"breakpoints": [{"dataId": info["dataId"]}]}));
-        let time = timed(|| assert_eq!(editor.go("reverseContinue"), "data breakpoint"));
-        editor.ask("setDataBreakpoints", json!({"breakpoints": []}));
-        time
+fn first_actions(program: Program, recorded: &Recorded, uses_cpu_time: bool) {
+    let (mut session, time) = Session::open(recorded, "failure", uses_cpu_time);
+    note(program, "Open at the failure, nothing cached", &milliseconds(time));
+    note(program, "First step back", &milliseconds(session.step_back()));
+    note(program, "Later steps back, 95th percentile", &milliseconds(session.steps_back()));
+    drop(session);
+    if program != Program::Long {
+        let (mut session, _) = Session::open(recorded, "entry", uses_cpu_time);
+        let millions = session.conditions() / 1e6;
+        note(program, "Conditions a second", &format!("{millions:.1} million"));
+        note(program, "Pause", &milliseconds(session.pause()));
     }
 }
 
-fn goto(editor: &mut Editor, moment: &str) {
-    editor.console(&format!("goto {moment}"));
-    editor.await_stop();
-}
-
-fn step_back(editor: &mut Editor) -> Duration {
-    timed(|| assert_eq!(editor.go("stepBack"), "step"))
-}
-
-fn later_steps_back(editor: &mut Editor) -> Duration {
-    let mut times: Vec<Duration> = (0..STEPS).map(|_| step_back(editor)).collect();
-    times.sort_unstable();
-    times[STEPS * 95 / 100 - 1]
-}
-
-/// The slowest of jumps all over the recording.
-fn jumps(editor: &mut Editor) -> Duration {
-    let end = editor.ask("__backspool_position", json!({}))["end"].take();
-    let ticks = end.as_str().and_then(|end| end.split(':').nth(1)?.parse::<u64>().ok());
-    let step = ticks.expect("a position has ticks") / (JUMPS + 1);
-    let jump =
-        |number: u64| timed(|| goto(editor, &format!("{}:0x0", step * (number * 17 % JUMPS + 1))));
-    (0..JUMPS).map(jump).max().unwrap_or_default()
-}
-
-fn measure(recorded: &Recorded) -> Vec<(&'static str, String)> {
-    let mut rows = Vec::new();
-    let mut note = |action, figure: String| {
-        eprintln!("{action}: {figure}");
-        rows.push((action, figure));
-    };
-    let seconds = |time: Duration| format!("{:.1} s", time.as_secs_f64());
-    note("Recording", seconds(recorded.duration));
-
-    let mut opened = None;
-    let time = timed(|| opened = Some(recorded.open("failure")));
-    let (mut editor, _scratch) = opened.expect("it is open");
-    note("Open at the failure, nothing cached", milliseconds(time));
-    note("First step back", milliseconds(step_back(&mut editor)));
-    note("Later steps back, 95th percentile", milliseconds(later_steps_back(&mut editor)));
-    let indexing = timed(|| {
-        while editor.ask("__backspool_statistics", json!({}))["indexing"] == true {
-            std::thread::sleep(Duration::from_millis(200));
-        }
-    });
-    note("Indexing, in the background", seconds(indexing));
-    note("Jump once indexed, slowest", milliseconds(jumps(&mut editor)));
-    step_back(&mut editor);
-    note("Steps back after a jump, 95th percentile", milliseconds(later_steps_back(&mut editor)));
-    goto(&mut editor, "failure");
+fn searches_with_no_index(program: Program, recorded: &Recorded, uses_cpu_time: bool) {
+    let open = || Session::open(recorded, "failure", uses_cpu_time).0;
     note(
-        "Reverse-continue over five sixths, indexed",
-        milliseconds(recorded.reverse_continue(&mut editor)),
+        program,
+        "Reverse-continue over five sixths, no index",
+        &seconds(open().reverse_continue()),
     );
-    goto(&mut editor, "failure");
-    note("Last write over five sixths, indexed", milliseconds(recorded.last_write(&mut editor)));
-    note("Memory of the adapter and its workers", mebibytes(family::memory()));
-    drop(editor);
+    note(program, "Last write over five sixths, no index", &seconds(open().last_write()));
+}
 
-    let time = recorded.reverse_continue(&mut recorded.open("failure").0);
-    note("Reverse-continue, no index", seconds(time));
-    note("Last write, no index", seconds(recorded.last_write(&mut recorded.open("failure").0)));
+/// Waits for each index. That of the long recording is given up once the rest are done and its
+/// checkpoints have filled their budget, since from then on it only thins them.
+fn await_indexes(sessions: &mut Vec<(Program, Session<'_>)>) {
+    let mut waiting: Vec<usize> = (0..sessions.len()).collect();
+    while !waiting.is_empty() {
+        thread::sleep(Duration::from_millis(500));
+        let is_last = waiting.len() == 1;
+        waiting.retain(|&index| {
+            let (program, session) = &mut sessions[index];
+            let statistics = session.statistics();
+            let [checkpoints, stretches] =
+                ["checkpoints", "indexedStretches"].map(|it| statistics[it].as_u64().unwrap_or(0));
+            let is_thinning = checkpoints * 9 < stretches * 8;
+            if statistics["indexing"] == false {
+                note(
+                    *program,
+                    "Indexing in the background, CPU time",
+                    &seconds(session.cpu_time()),
+                );
+            } else if !(*program == Program::Long && is_last && is_thinning) {
+                return true;
+            }
+            let memory = mebibytes(session.memory());
+            let figure =
+                format!("{memory}, with {checkpoints} checkpoints for {stretches} stretches");
+            note(*program, "Memory of the adapter and its workers", &figure);
+            false
+        });
+    }
+    sessions.retain_mut(|(_, session)| session.statistics()["indexing"] == false);
+}
 
-    let (mut editor, _scratch) = recorded.open("entry");
-    recorded.break_at(&mut editor, &["busy", "rare"]);
-    let time = timed(|| assert!(editor.go("continue").ends_with("breakpoint")));
-    let rate = |time: Duration| recorded.passes as f64 / time.as_secs_f64() / 1e6;
-    let rates = format!("{:.0} (of {:.0})", rate(time), rate(recorded.duration / 6));
-    note("Million conditions a second (of passes in the program itself)", rates);
-    let thread = editor.stop["threadId"].clone();
-    editor.ask("continue", json!({"threadId": thread}));
-    std::thread::sleep(Duration::from_millis(300));
-    let time = timed(|| {
-        editor.ask("pause", json!({"threadId": thread}));
-        assert_eq!(editor.await_stop(), "pause");
-    });
-    note("Pause", milliseconds(time));
-    rows
+fn actions_once_indexed(program: Program, session: &mut Session<'_>) {
+    let is_slow = matches!(program, Program::Rewriting | Program::Long);
+    let jumps = session.jumps(if is_slow { SLOW_JUMPS } else { JUMPS });
+    let [middle, slowest] =
+        [median(jumps.clone()), jumps.iter().copied().fold(Duration::ZERO, Ord::max)];
+    let action = format!("Jump once indexed, median and slowest of {}", jumps.len());
+    note(program, &action, &format!("{}, {}", milliseconds(middle), milliseconds(slowest)));
+    session.step_back();
+    note(program, "Steps back after a jump, 95th percentile", &milliseconds(session.steps_back()));
+    session.goto("failure");
+    let time = session.reverse_continue();
+    note(program, "Reverse-continue over five sixths, indexed", &milliseconds(time));
+    session.goto("failure");
+    note(program, "Last write over five sixths, indexed", &milliseconds(session.last_write()));
+    note(program, "Memory after those", &mebibytes(session.memory()));
 }
 
 pub fn run(options: &Options) {
-    USES_CPU_TIME.store(options.cpu_time, Ordering::Relaxed);
-    let all = Program::value_variants();
-    let programs = if options.programs.is_empty() { all } else { &options.programs };
-    let (mut titles, mut columns) = (vec!["action".to_owned()], Vec::new());
-    for &program in programs {
-        titles.extend(program.to_possible_value().map(|value| value.get_name().to_owned()));
-        let scratch = Scratch::new();
-        columns.push(measure(&Recorded::new(&scratch, program, options.seconds)));
+    let Options { seconds, recordings, parts, cpu_time, programs } = options;
+    let programs = if programs.is_empty() { Program::value_variants() } else { programs };
+    let scratch = Scratch::new();
+    let shelf = Shelf::new(recordings.as_ref().unwrap_or(&scratch.folder()), *seconds);
+    if parts.contains(&Part::Cost) {
+        let is_usual = |it: &Program| !matches!(it, Program::Rewriting | Program::Long);
+        snapshots::measure(&shelf, &Vec::from_iter(programs.iter().copied().filter(is_usual)));
+        println!();
     }
-    table::header(&titles);
-    for (index, (action, _)) in columns[0].iter().enumerate() {
-        let figures = columns.iter().map(|column| column[index].1.as_str());
-        table::row(&Vec::from_iter([*action].into_iter().chain(figures)));
+    let recordings = Vec::from_iter(programs.iter().map(|&it| (it, shelf.recording(it))));
+    table::header(&["program", "action", "figure"]);
+    for (program, recorded) in &recordings {
+        if parts.contains(&Part::First) {
+            first_actions(*program, recorded, *cpu_time);
+        }
+        if parts.contains(&Part::Searches) && *program != Program::Long {
+            searches_with_no_index(*program, recorded, *cpu_time);
+        }
+    }
+    if parts.contains(&Part::Indexed) {
+        let open = |recorded| Session::open(recorded, "failure", *cpu_time).0;
+        let mut sessions = Vec::from_iter(recordings.iter().map(|(it, trace)| (*it, open(trace))));
+        await_indexes(&mut sessions);
+        for (program, mut session) in sessions {
+            actions_once_indexed(program, &mut session);
+        }
     }
 }

@@ -8,7 +8,7 @@
 
 enum { PAGE_WORDS = 512, PAGES_IN_MIB = 256, STEPS = 20000 };
 
-uint64_t rounds, rarely_written;
+uint64_t rounds, has_counted, rarely_written;
 
 static uint64_t compute(uint64_t state) {
     for (int step = 0; step < STEPS; step++) {
@@ -29,12 +29,17 @@ int main(int count, char **arguments) {
         for (int burst = 0; burst < 1000 && written < now * rate; burst++) {
             heap[written++ % pages * PAGE_WORDS] = state;
         }
-        if (now > seconds / 6 && !rarely_written) {
+        if (now > seconds / 30 && !has_counted) {
             printf("passes %lu\n", rounds * STEPS);
             fflush(stdout);
+            has_counted = 1; // @counted
+        }
+        if (now > seconds / 6 && !rarely_written) {
             rarely_written = 1; // @rare
         }
     }
+    printf("rounds %lu\n", rounds);
+    fflush(stdout);
     for (int last = 0; last < 100; last++) {
         state = compute(state);
         heap[last] = state;

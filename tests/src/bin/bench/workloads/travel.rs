@@ -37,7 +37,7 @@ fn workers_agree() {
     heap.chunks_mut(PAGE_WORDS).zip(0..).for_each(|(page, number)| page[1] = number);
     let heap = Mutex::new((heap, 0));
     let (sender, results) = mpsc::sync_channel(4);
-    let mut total = 0;
+    let (mut total, mut rounds, mut has_counted) = (0, 0, false);
     std::thread::scope(|scope| {
         for (mut state, sender) in (1..4).zip(std::iter::repeat_n(sender, 3)) {
             let heap = &heap;
@@ -54,14 +54,19 @@ fn workers_agree() {
                 }
             });
         }
-        for (state, rounds) in results.iter().zip(1..) {
+        for state in &results {
             total ^= state;
-            if elapsed() > seconds / 6.0 && unsafe { rarely_written } == 0 {
+            rounds += 1;
+            if elapsed() > seconds / 30.0 && !has_counted {
                 println!("passes {}", rounds * STEPS);
+                has_counted = true; // @counted
+            }
+            if elapsed() > seconds / 6.0 && unsafe { rarely_written } == 0 {
                 unsafe { rarely_written = 1 }; // @rare
             }
         }
     });
+    println!("rounds {rounds}");
     for last in 0..100 {
         total = compute(total, STEPS / 10);
         heap.lock().unwrap().0[last] = total;
