@@ -6,6 +6,7 @@
 mod files;
 mod monitor;
 mod motion;
+mod port;
 mod probes;
 mod registers;
 mod threads;
@@ -21,6 +22,7 @@ use gdbstub::target::ext::base::BaseOps;
 use gdbstub::target::{Target, ext};
 
 use self::motion::Request;
+pub use self::port::Port;
 use self::registers::Amd64;
 use self::wire::Wire;
 

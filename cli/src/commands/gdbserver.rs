@@ -1,12 +1,11 @@
 //! `backspool gdbserver`.
 
 use std::io;
-use std::net::{Ipv4Addr, TcpListener};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Context;
-use backspool_adapter::gdb::serve;
+use backspool_adapter::gdb::{Port, serve};
 use backspool_debugger::session::{Motion, Options, Session, StopAt};
 use backspool_recorder::printable;
 
@@ -18,7 +17,7 @@ use super::progress;
 pub struct Arguments {
     /// A trace, the zip around one, or `latest`
     trace: PathBuf,
-    /// Wait for gdb on this port of 127.0.0.1, where any user of this machine can connect; 0 picks one
+    /// Wait for gdb on this port of 127.0.0.1, where only you can connect; 0 picks one
     #[arg(long, value_name = "N")]
     port: Option<u16>,
     /// The process, by id or name [default: the one that failed]
@@ -47,12 +46,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     match port {
         None => serve(session, options.control, io::stdin(), io::stdout())?,
         Some(port) => {
-            let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port));
-            let listener = listener.with_context(|| format!("cannot listen on port {port}"))?;
-            eprintln!("backspool: in gdb, type: target remote {}", listener.local_addr()?);
-            let (stream, _) = listener.accept()?;
-            drop(listener);
-            stream.set_nodelay(true)?;
+            let port = Port::bind(port).with_context(|| format!("cannot listen on port {port}"))?;
+            eprintln!("backspool: in gdb, type: target remote {}", port.address()?);
+            let stream = port.accept(|user| match user {
+                Some(user) => eprintln!("backspool: refused a connection from user {user}"),
+                None => eprintln!("backspool: refused a connection from an unknown user"),
+            });
+            let stream = stream.context("cannot accept gdb's connection")?;
             serve(session, options.control, stream.try_clone()?, stream)?;
         }
     }
