@@ -1,6 +1,6 @@
 //! The protocols that editors and gdb speak.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 pub mod daemon;
 pub mod dap;

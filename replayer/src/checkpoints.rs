@@ -25,6 +25,11 @@ const NEAR: u64 = 1 << 14;
 /// Distances count as at most the length of the recording over this.
 const FAR_FRACTION: u64 = 16;
 
+/// What the kernel spends on a process that has so many bytes in memory.
+pub fn process_overhead(resident: u64) -> u64 {
+    PROCESS_OVERHEAD + resident / BYTES_MAPPED_PER_PAGE_TABLE_BYTE
+}
+
 /// A parked worker.
 pub struct Checkpoint {
     /// The worker.
@@ -35,8 +40,8 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     fn cost(&self) -> u64 {
-        let tables = self.memory.resident / BYTES_MAPPED_PER_PAGE_TABLE_BYTE;
-        self.memory.private.min(self.memory.resident).saturating_add(tables + PROCESS_OVERHEAD)
+        let Memory { private, resident } = self.memory;
+        private.min(resident).saturating_add(process_overhead(resident))
     }
 }
 
@@ -46,6 +51,8 @@ pub struct Checkpoints {
     end: Position,
     /// The bytes that they may take, beyond one copy of the program's memory.
     pub budget: u64,
+    /// The bytes that they may take in all.
+    pub limit: u64,
     /// Where the user is, or is going.
     pub focus: Position,
 }
@@ -53,7 +60,7 @@ pub struct Checkpoints {
 impl Checkpoints {
     /// None yet.
     pub fn new(end: Position, budget: u64) -> Self {
-        Self { parked: BTreeMap::new(), budget, end, focus: end }
+        Self { parked: BTreeMap::new(), budget, limit: u64::MAX, end, focus: end }
     }
 
     /// How many there are.
@@ -64,6 +71,11 @@ impl Checkpoints {
     /// About how much memory they take.
     pub fn memory(&self) -> u64 {
         self.parked.values().map(Checkpoint::cost).fold(0, u64::saturating_add)
+    }
+
+    /// All of them.
+    pub fn workers(&self) -> impl Iterator<Item = &Worker> {
+        self.parked.values().map(|checkpoint| &*checkpoint.worker)
     }
 
     /// The latest at or before `target`.
@@ -92,7 +104,8 @@ impl Checkpoints {
     /// Takes out the least useful, if they fill more than `share` of what they may.
     pub fn take_surplus(&mut self, share: f64) -> Option<Checkpoint> {
         let live = self.parked.values().map(|it| it.memory.resident).max()?;
-        let is_too_large = self.memory().saturating_sub(live) as f64 > self.budget as f64 * share;
+        let allowed = live as f64 + self.budget as f64 * share;
+        let is_too_large = self.memory() as f64 > allowed.min(self.limit as f64 * share);
         if !is_too_large && self.len() as f64 <= MAX_CHECKPOINTS as f64 * share {
             return None;
         }

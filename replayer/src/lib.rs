@@ -36,6 +36,7 @@ pub use events::NearbyEvent;
 pub use motion::{Control, Direction, Stop};
 pub use replay::{Replay, Statistics};
 pub use tree::{OutputSink, replay_tree};
+pub use worker::Usage;
 
 /// What a [`Replay`] may use. Settings change its speed, and never its answers.
 #[derive(Clone, Debug)]

@@ -1,10 +1,14 @@
 //! A running `backspool serve`.
 
+use std::collections::HashMap;
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::process::{Child, ExitStatus, Stdio};
 
 use nix::sys::signal::{Signal, kill};
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
 use crate::Scratch;
@@ -15,6 +19,13 @@ pub struct Daemon {
     process: Child,
     /// What it says after "listening on".
     pub place: String,
+}
+
+/// The bytes that one line of a file in `/proc` gives, if the process is still there.
+fn size(pid: Pid, file: &str, name: &str) -> Option<u64> {
+    let text = fs::read_to_string(format!("/proc/{pid}/{file}")).ok()?;
+    let line = text.lines().find_map(|line| line.strip_prefix(name))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
 }
 
 impl Daemon {
@@ -44,25 +55,52 @@ impl Daemon {
 
     /// Its child processes, zombies too.
     pub fn workers(&self) -> Vec<Pid> {
-        let threads = fs::read_dir(format!("/proc/{}/task", self.pid())).unwrap().flatten();
-        let lists = threads.flat_map(|thread| fs::read_to_string(thread.path().join("children")));
+        let lists = self.listing("task").flat_map(|it| fs::read_to_string(it.join("children")));
         let list: String = lists.collect();
         list.split_whitespace().map(|pid| Pid::from_raw(pid.parse().unwrap())).collect()
     }
 
-    /// The bytes that it and its workers use, counting shared pages once and leaving out programs
-    /// that are mapped from disk.
+    /// How many threads and descriptors it has.
+    pub fn handles(&self) -> [usize; 2] {
+        ["task", "fd"].map(|kind| self.listing(kind).count())
+    }
+
+    fn listing(&self, folder: &str) -> impl Iterator<Item = PathBuf> + use<> {
+        let entries = fs::read_dir(format!("/proc/{}/{folder}", self.pid())).unwrap();
+        entries.flatten().map(|entry| entry.path())
+    }
+
+    /// The bytes that it and its workers use: anonymous pages, counting shared ones once, page
+    /// tables, and files that exist only in memory. It is stopped meanwhile, so that nothing forks.
     pub fn memory(&self) -> u64 {
-        let processes = self.workers().into_iter().chain([self.pid()]);
-        let texts: String = processes
-            .flat_map(|pid| fs::read_to_string(format!("/proc/{pid}/smaps_rollup")))
-            .collect();
-        let lines = texts
-            .lines()
-            .filter(|line| line.starts_with("Pss_Anon") || line.starts_with("Pss_Shmem"));
-        lines
-            .map(|line| line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() << 10)
-            .sum()
+        kill(self.pid(), Signal::SIGSTOP).unwrap();
+        waitid(Id::Pid(self.pid()), WaitPidFlag::WSTOPPED).unwrap();
+        let processes: Vec<_> = self.workers().into_iter().chain([self.pid()]).collect();
+        let pages = processes.iter().flat_map(|&pid| {
+            [size(pid, "smaps_rollup", "Pss_Anon:"), size(pid, "status", "VmPTE:")]
+        });
+        let total = pages.flatten().sum::<u64>() + self.files_in_memory(&processes);
+        kill(self.pid(), Signal::SIGCONT).unwrap();
+        total
+    }
+
+    fn files_in_memory(&self, processes: &[Pid]) -> u64 {
+        let mut sizes = HashMap::new();
+        for pid in processes {
+            let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
+            for line in maps.lines().filter(|line| line.contains(" /memfd:")) {
+                let fields: Vec<_> = line.split_whitespace().collect();
+                let (start, end) = fields[0].split_once('-').unwrap();
+                let [start, end, offset] =
+                    [start, end, fields[2]].map(|it| u64::from_str_radix(it, 16).unwrap());
+                let size = sizes.entry(fields[4].parse::<u64>().unwrap()).or_insert(0);
+                *size = (offset + end - start).max(*size);
+            }
+        }
+        let is_memfd = |link: PathBuf| link.to_string_lossy().starts_with("/memfd:");
+        let open = self.listing("fd").filter(|path| path.read_link().is_ok_and(is_memfd));
+        sizes.extend(open.flat_map(fs::metadata).map(|file| (file.ino(), file.blocks() * 512)));
+        sizes.values().sum()
     }
 
     /// Sends SIGTERM, and waits for it to end.

@@ -1,72 +1,44 @@
 //! The daemon: many DAP clients at once, which share what has been opened. See `docs/daemon.md`.
 
+mod entry;
+mod ledger;
 mod listener;
+mod own_memory;
 mod pool;
 mod relay;
+mod visitor;
 
 use std::io;
 use std::os::fd::AsRawFd;
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use backspool_debugger::session::{self, Control, Options, Session};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::socket::{Shutdown, shutdown};
 use tokio::io::AsyncReadExt;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
-use tokio::time::{interval, sleep, timeout};
+use tokio::time::{sleep, timeout};
 
 pub use self::listener::Listener;
 use self::listener::Stream;
-use self::pool::{Lease, Pool};
+use self::pool::Pool;
 pub use self::relay::relay;
+use self::visitor::Visitor;
 use crate::dap::{self, Library};
 
 /// How every message starts. A web page cannot make its request start so.
 const GREETING: &[u8; 8] = b"content-";
 const GREETING_PATIENCE: Duration = Duration::from_secs(60);
-const HOUSEKEEPING_INTERVAL: Duration = Duration::from_secs(1);
+/// How often memory is measured while it may be growing.
+const HOUSEKEEPING_INTERVAL: Duration = Duration::from_millis(50);
+const ROUNDS_WHEN_IDLE: u64 = 20;
 /// How long clients' work gets to wind down at the end.
 const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(20);
 
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The library as one client sees it.
-struct Visitor {
-    pool: Arc<Pool>,
-    /// What it must show, if the way that it came says nothing of who it is.
-    token: Option<String>,
-    /// Keeps what it has open from being evicted.
-    lease: Mutex<Option<Lease>>,
-}
-
-impl Library for Visitor {
-    fn admits(&self, token: Option<&str>) -> bool {
-        let Some(wanted) = &self.token else { return true };
-        // The time taken must not tell how much of a guess was right.
-        let difference =
-            |given: &str| wanted.bytes().zip(given.bytes()).fold(0, |any, (a, b)| any | (a ^ b));
-        token.is_some_and(|given| given.len() == wanted.len() && difference(given) == 0)
-    }
-
-    fn find(&self, name: &Path) -> io::Result<PathBuf> {
-        self.pool.library.find(name)
-    }
-
-    fn next_failure(&self, control: &Control) -> io::Result<Option<PathBuf>> {
-        self.pool.library.next_failure(control)
-    }
-
-    fn open(&self, path: &Path, options: &Options) -> session::Result<Session> {
-        let (session, lease) = self.pool.open(path, options)?;
-        *lock(&self.lease) = lease;
-        Ok(session)
-    }
 }
 
 /// Listens for SIGTERM, SIGINT and SIGHUP from now on, and finishes at the first.
@@ -79,7 +51,7 @@ pub fn termination() -> io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Serves clients until `termination`, keeping about `memory_budget` bytes warm at most.
+/// Serves clients until `termination`, with `memory_budget` bytes for itself and its workers.
 pub async fn serve(
     listeners: Vec<Listener>,
     library: Arc<dyn Library>,
@@ -108,12 +80,20 @@ pub async fn serve(
 }
 
 async fn keep_house(pool: &Arc<Pool>) {
-    let mut rounds = interval(HOUSEKEEPING_INTERVAL);
-    loop {
-        rounds.tick().await;
-        let pool = pool.clone();
-        // After a panic, the next round tries again.
-        let _ = tokio::task::spawn_blocking(move || pool.balance()).await;
+    for round in 0_u64.. {
+        let is_due = round.is_multiple_of(ROUNDS_WHEN_IDLE);
+        if is_due || pool.is_busy() {
+            let pool = pool.clone();
+            let chores = move || {
+                if is_due && pool.is_short() {
+                    own_memory::trim();
+                }
+                pool.balance();
+            };
+            // After a panic, the next round tries again.
+            let _ = tokio::task::spawn_blocking(chores).await;
+        }
+        sleep(HOUSEKEEPING_INTERVAL).await;
     }
 }
 
@@ -123,7 +103,7 @@ async fn accept_all(listener: Listener, pool: Arc<Pool>, mut closing: watch::Rec
         {
             Ok(stream) => {
                 let token = listener.token().map(str::to_owned);
-                let visitor = Visitor { pool: pool.clone(), token, lease: Mutex::default() };
+                let visitor = Visitor::new(pool.clone(), token);
                 tokio::spawn(attend(stream, visitor, closing.clone()));
             }
             // A stranger came, or descriptors are short until another client leaves.

@@ -111,9 +111,10 @@ impl Adapter {
     }
 
     fn next_request(&mut self, requests: &mpsc::Receiver<Request>) -> Option<Request> {
+        self.offer_turn(false);
         loop {
             match requests.recv_timeout(QUIET_TIME) {
-                Err(mpsc::RecvTimeoutError::Timeout) if self.count_hits() => {}
+                Err(mpsc::RecvTimeoutError::Timeout) if self.use_quiet_time() => {}
                 outcome => return outcome.or_else(|_| requests.recv()).ok(),
             }
         }
@@ -151,6 +152,7 @@ impl Adapter {
     }
 
     fn dispatch(&mut self, request: &Request) -> Result {
+        self.take_turn(request)?;
         match request.command.as_str() {
             "initialize" => self.initialize(parse(request)?),
             "launch" | "attach" => self.launch(parse(request)?),

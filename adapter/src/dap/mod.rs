@@ -27,6 +27,7 @@ mod sources;
 mod stack;
 mod stops;
 pub(crate) mod transport;
+mod turns;
 mod variables;
 
 use std::io;
@@ -34,12 +35,18 @@ use std::path::{Path, PathBuf};
 
 use backspool_debugger::session::{self, Control, Options, Session};
 pub use connection::serve;
+pub use turns::Turns;
 
 /// Where the adapter gets its traces. One library may serve many connections.
 pub trait Library: Send + Sync {
     /// Whether a configuration with this `token` may be opened.
     fn admits(&self, _token: Option<&str>) -> bool {
         true
+    }
+
+    /// How this client shares memory with others, if it does.
+    fn turns(&self) -> Option<&dyn Turns> {
+        None
     }
 
     /// The file that the user means by `name`, which may be a path or `latest`.

@@ -24,7 +24,7 @@ pub struct Arguments {
     /// $BACKSPOOL_TOKEN, or else a random one that is printed
     #[arg(long, value_name = "N")]
     port: Option<u16>,
-    /// The memory for open traces and their checkpoints
+    /// The memory for the daemon and all its replay workers
     #[arg(long, value_name = "MIB", default_value_t = 4096)]
     memory: u32,
 }

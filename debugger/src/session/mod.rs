@@ -41,7 +41,6 @@ pub use output::Written;
 pub use place::Place;
 pub use process::{ProcessSummary, choose_process, list_processes, process_name};
 pub use questions::{Answer, Moment, Question, QuestionForm};
-pub use sharing::Footprint;
 pub use stepping::Stride;
 pub use stop::{Focus, Reason, Stop};
 pub use timeline::{Motion, Notice, Timeline};

@@ -1,5 +1,6 @@
 //! One image, standing at one position, that can move both ways.
 
+mod memory;
 mod moving;
 
 use std::collections::BTreeMap;

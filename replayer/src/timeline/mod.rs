@@ -7,8 +7,9 @@
 //! can rewind to by itself. Such a worker is kept as a spare, so most steps back need no fork.
 
 mod sources;
+mod usage;
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -156,6 +157,7 @@ pub struct Timeline {
     /// The snapshots that can be loaded, each with a lock for whoever does that.
     loading: Vec<Mutex<()>>,
     evicting: Mutex<()>,
+    most_searchers: AtomicUsize,
     index: Mutex<Index>,
 }
 
@@ -186,6 +188,7 @@ impl Timeline {
             spares: Mutex::default(),
             loading: (0..snapshots).map(|_| Mutex::default()).collect(),
             evicting: Mutex::default(),
+            most_searchers: AtomicUsize::new(usize::MAX),
             index: Mutex::default(),
             settings,
         };

@@ -111,6 +111,11 @@ impl Family {
         getpgid(Some(pid)) == Ok(self.group) && members.insert(pid)
     }
 
+    /// Every member that has not been reaped.
+    pub fn members(&self) -> Vec<Pid> {
+        lock(&self.members).iter().copied().collect()
+    }
+
     /// Whether a member has not ended.
     pub fn is_alive(&self, pid: Pid) -> bool {
         let look = WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT | WaitPidFlag::WNOHANG;

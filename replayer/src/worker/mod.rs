@@ -3,6 +3,7 @@
 mod family;
 mod link;
 mod supply;
+mod usage;
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
@@ -21,6 +22,7 @@ use nix::unistd::Pid;
 use self::family::Family;
 use self::link::{Link, Patience, WAIT, check_memory, is_hangup, resident_size};
 use self::supply::Supply;
+pub use self::usage::{Roll, Usage};
 use crate::{Control, Divergence, Error, Probes, Result, WorkerFault, lock};
 
 /// What a running worker has to say.

@@ -65,6 +65,24 @@ fn a_client_that_dies_leaves_nothing_that_the_budget_has_no_room_for() {
 }
 
 #[test]
+fn a_budget_that_is_too_small_is_told_of_and_clients_take_turns() {
+    let scratch = Scratch::new();
+    let _daemon = Daemon::start(&scratch, &["--memory", "8"]);
+    let [trace, other] = [4, 2].map(|rounds| json!({"trace": record_tally(&scratch, rounds)}));
+    let [mut first, mut second, mut third] = [(); 3].map(|()| Daemon::editor(&scratch));
+    first.launch(trace.clone());
+    second.launch(trace);
+    first.break_at(&source(), &["add"]);
+    first.go("reverseContinue");
+    assert_eq!([second.evaluate("total"), first.evaluate("total")], ["30", "14"]);
+    assert!(first.take_output("console").contains("the daemon's budget is 8 MiB"));
+    assert!(third.refusal("launch", other.clone()).contains("fills the daemon's budget of 8 MiB"));
+    assert!(first.disconnect().success() && second.disconnect().success());
+    third.launch(other);
+    assert_eq!(third.evaluate("total"), "5");
+}
+
+#[test]
 fn a_program_is_recorded_in_the_editors_surroundings() {
     let scratch = Scratch::new();
     let _daemon = Daemon::start(&scratch, &[]);

@@ -13,10 +13,11 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 use serde_json::{Value, json};
 
+use crate::daemon::wait_until;
 use crate::{record_tally, source};
 
-/// What the workers of one client's motion may take, which the budget does not cover.
-const CLIENT_MEBIBYTES: u64 = 64;
+/// One for I/O, and one for housekeeping.
+const OWN_THREADS: usize = 2;
 
 #[derive(Debug, Default)]
 struct Counts {
@@ -107,7 +108,7 @@ impl Client<'_> {
     }
 }
 
-/// A running process and when it started, since pids come round again in a long run.
+/// A running process and when it started, since pids come round again.
 fn identity(pid: Pid) -> Option<(Pid, u64)> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<_> = status.rsplit_once(") ")?.1.split(' ').collect();
@@ -123,7 +124,7 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
     let traces = (0..traces).map(|index| 100 + 10 * index);
     let traces: &Vec<_> = &traces.map(|rounds| (record_tally(scratch, rounds), rounds)).collect();
     let mut daemon = Daemon::start(scratch, &["--memory", &budget.to_string()]);
-    let (counts, mut seen) = (&Counts::default(), std::collections::HashSet::new());
+    let (counts, [_, descriptors]) = (&Counts::default(), daemon.handles());
     let (mut peak, mut workers_killed) = (0, 0);
     thread::scope(|scope| {
         let client = |seed| {
@@ -142,17 +143,15 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
         };
         let (clients, mut random): (Vec<_>, _) = ((1..=clients).map(client).collect(), Random(0));
         while !clients.iter().all(|client| client.is_finished()) {
-            thread::sleep(Duration::from_millis(20));
+            thread::sleep(Duration::from_millis(40));
+            peak = daemon.memory().max(peak);
             if counts.requests.load(Relaxed) < 20 * workers_killed {
                 continue;
             }
-            peak = daemon.memory().max(peak);
             let workers = daemon.workers();
-            let alive: Vec<_> = workers.iter().copied().filter_map(identity).collect();
             if let Some(&victim) = workers.get(random.below(workers.len().max(1) as u64) as usize) {
                 workers_killed += u64::from(kill(victim, Signal::SIGKILL).is_ok());
             }
-            seen.extend(alive);
         }
     });
     println!(
@@ -160,15 +159,24 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
         peak >> 20
     );
     assert!(workers_killed > 0 && counts.right_answers.load(Relaxed) > requests / 8);
-    assert!(peak <= (budget + CLIENT_MEBIBYTES * clients) << 20);
-    crate::daemon::wait_until(|| daemon.memory() <= budget << 20);
-    println!("{} MiB at rest", daemon.memory() >> 20);
-    for (trace, rounds) in traces {
+    assert!(peak <= budget << 20);
+    let open = |(trace, rounds): &(PathBuf, u64)| {
         let mut editor = Daemon::editor(scratch);
         editor.launch(json!({"trace": trace}));
         assert_eq!(editor.evaluate("rounds"), rounds.to_string());
-    }
-    seen.extend(daemon.workers().into_iter().filter_map(identity));
-    assert!(daemon.terminate().success());
-    crate::daemon::wait_until(|| seen.iter().all(|&worker| identity(worker.0) != Some(worker)));
+        editor
+    };
+    traces.iter().for_each(|trace| drop(open(trace)));
+
+    // A trace that is gone is closed, so then all that is left was leaked, be it only a zombie.
+    traces.iter().for_each(|(trace, _)| std::fs::remove_file(trace).unwrap());
+    wait_until(|| {
+        let [threads, open] = daemon.handles();
+        daemon.workers().is_empty() && threads <= OWN_THREADS && open <= descriptors
+    });
+
+    let _editor = open(&(record_tally(scratch, 4), 4));
+    let workers: Vec<_> = daemon.workers().into_iter().filter_map(identity).collect();
+    assert!(!workers.is_empty() && daemon.terminate().success());
+    assert!(workers.iter().all(|&worker| identity(worker.0) != Some(worker)));
 }
