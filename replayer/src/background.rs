@@ -12,9 +12,10 @@ use backspool_replay_engine::protocol::{Goal, Halt, Run};
 use backspool_trace_format::{NoteKind, Position};
 
 use crate::checkpoints::MAX_CHECKPOINTS;
+use crate::error::despite_kills;
 use crate::index::{Cache, Stretch};
 use crate::timeline::{Runner, Timeline, at_ticks};
-use crate::{Control, Error, Result, WorkerFault, lock};
+use crate::{Control, Result, WorkerFault, lock};
 
 /// A step is made of several motions, so work goes on only after this long without one.
 const QUIET: Duration = Duration::from_millis(20);
@@ -27,8 +28,6 @@ const MOST_LEGS: usize = MAX_CHECKPOINTS / 4 * 3;
 const SLOWEST_LEG: u32 = 4;
 /// A recording with fewer legs is indexed again in no time.
 const LEGS_WORTH_CACHING: usize = 3;
-/// The kernel kills workers first when it is short of memory.
-const ATTEMPTS: usize = 3;
 
 struct Agenda {
     motions: usize,
@@ -113,14 +112,12 @@ impl Shared {
     fn work(&self) {
         if self.await_turn().is_ok() {
             let mut pass = self.plan();
-            for _ in 0..ATTEMPTS {
-                match self.index(&mut pass) {
-                    Err(Error::Worker(WorkerFault::Died { .. })) => continue,
-                    // Whatever is wrong with the trace is reported by the motion that gets there.
-                    Err(error) => self.timeline.learn_from(&error),
-                    Ok(()) => {}
-                }
-                break;
+            let mut frontier = None;
+            // Kills are held against it only while it gets no further.
+            while frontier.replace(pass.frontier) < Some(pass.frontier) {
+                // Whatever is wrong with the trace is reported by the motion that gets there.
+                let Err(error) = despite_kills(|| self.index(&mut pass)) else { break };
+                self.timeline.learn_from(&error);
             }
         }
         self.change(|agenda| agenda.is_indexing = false);

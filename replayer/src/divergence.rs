@@ -74,7 +74,15 @@ fn describe(kind: &EventKind) -> String {
         EventKind::Effects | EventKind::Prelude => "a change from outside".into(),
         EventKind::Fault => "a fault".into(),
         EventKind::Syscall { number, result, .. } => {
-            format!("{} = {result}", syscall_name((*number).into()))
+            let name = syscall_name((*number).into());
+            match *result {
+                -4095..0 => {
+                    format!("{name} = -1 {:?}", nix::errno::Errno::from_raw(-result as i32))
+                }
+                // No count is so large, so it is an address.
+                0x1_0000_0000.. => format!("{name} = {result:#x}"),
+                _ => format!("{name} = {result}"),
+            }
         }
         EventKind::SignalReturn => "a return from a signal handler".into(),
         EventKind::Input(_) => "an instruction that reads the machine".into(),

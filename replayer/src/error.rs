@@ -91,6 +91,18 @@ impl From<nix::Error> for Error {
     }
 }
 
+/// Makes `attempt` again if it lost a worker, as any may be lost when the machine is short of memory.
+pub(crate) fn despite_kills<T>(mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+    const RETRIES: usize = 5;
+    for _ in 0..RETRIES {
+        match attempt() {
+            Err(Error::Worker(WorkerFault::Died { how, .. })) if how.ends_with("SIGKILL") => {}
+            result => return result,
+        }
+    }
+    attempt()
+}
+
 impl Error {
     pub(crate) fn is_incomplete_snapshot(&self) -> bool {
         let incomplete = Mismatch::Invalid(Invalid::Snapshot);

@@ -15,12 +15,14 @@ use backspool_trace_format::{Address, ImageId, Mapping, Position, Registers, Thr
 
 use crate::background::Background;
 use crate::detour::Detour;
+use crate::error::despite_kills;
 use crate::output::KeptOutput;
 use crate::timeline::{Journey, Runner, Timeline};
 use crate::view::View;
+use crate::worker::Worker;
 use crate::{
     Control, Direction, Error, Hit, NearbyEvent, Output, ProbeId, Probes, Result, Settings, Stop,
-    WorkerFault, count, events, lock,
+    WorkerFault, count, events,
 };
 
 /// One image of a trace, standing at one position. It is `Send` and `Sync`.
@@ -60,8 +62,10 @@ impl Replay {
 
     /// [`Self::open`] with other settings.
     pub fn open_with(trace: Arc<Trace>, image: ImageId, settings: Settings) -> Result<Self> {
-        let timeline = Arc::new(Timeline::open(trace, image, settings)?);
-        let (view, current) = moving::look_at(&timeline, timeline.start, &Control::default())?;
+        let open = || Timeline::open(Arc::clone(&trace), image, settings.clone());
+        let timeline = Arc::new(despite_kills(open)?);
+        let (view, current) =
+            despite_kills(|| moving::look_at(&timeline, timeline.start, &Control::default()))?;
         Ok(Self {
             background: Arc::new(Background::start(Arc::clone(&timeline))?),
             timeline,
@@ -125,17 +129,12 @@ impl Replay {
 
     /// Reads up to the first byte that is not mapped, and returns how many bytes that was.
     pub fn read_memory(&self, address: Address, bytes: &mut [u8]) -> Result<usize> {
-        self.view.read(self.trace(), address, bytes, |span| {
-            let mut current = lock(&self.current);
-            let result = self.take_or_reach(&mut current, &Control::default())?.worker.read(span);
-            current.take_if(|_| result.is_err());
-            result
-        })
+        self.view.read(self.trace(), address, bytes, |span| self.ask_worker(|it| it.read(span)))
     }
 
     /// A copy of this moment that leaves the trace.
     pub fn detour(&self) -> Result<Detour> {
-        self.take_or_reach(&mut lock(&self.current), &Control::default())?.worker.fork().map(Detour)
+        self.ask_worker(Worker::fork).map(Detour)
     }
 
     /// The output that forward runs and steps have passed since the last call, or its last 8 MiB.
@@ -180,7 +179,7 @@ impl Replay {
         probes: &Probes,
         control: &Control,
     ) -> Result<Option<BTreeMap<ProbeId, u64>>> {
-        match count::hits(&self.timeline, probes, bounds, control) {
+        match despite_kills(|| count::hits(&self.timeline, probes, bounds, control)) {
             Err(Error::Worker(WorkerFault::Abandoned)) => Ok(None),
             result => result,
         }
@@ -251,9 +250,10 @@ impl Replay {
         loop {
             let stop = self.perform(|replay| {
                 let journey = Journey::new(Goal::FirstHit, replay.end().min(*range.end()));
-                let journey = Journey { hit_at_start: mem::take(&mut hit_at_start), ..journey };
+                let journey = Journey { hit_at_start, ..journey };
                 replay.travel(journey, probes, Some(*range.end()), control)
             })?;
+            hit_at_start = false;
             match &stop {
                 Stop::Hit(hit) if visit(self, hit).is_continue() => {}
                 _ => return Ok(stop),

@@ -7,8 +7,11 @@ use backspool_replay_engine::protocol::{Found, Goal};
 use backspool_trace_format::Position;
 
 use super::Replay;
+use crate::error::despite_kills;
+use crate::output::KeptOutput;
 use crate::timeline::{Arrival, Journey, Runner, Timeline};
 use crate::view::View;
+use crate::worker::Worker;
 use crate::{Control, Error, Probes, Result, Stop, WorkerFault, lock, search};
 
 /// A seek forwards by fewer ticks than this needs no second worker, since it is over at once.
@@ -49,28 +52,44 @@ impl Replay {
         Ok(slot.insert(runner))
     }
 
+    /// Asks something of a worker that stands at the view.
+    pub(super) fn ask_worker<T>(&self, mut ask: impl FnMut(&Worker) -> Result<T>) -> Result<T> {
+        let mut current = lock(&self.current);
+        despite_kills(|| {
+            let result = ask(&self.take_or_reach(&mut current, &Control::default())?.worker);
+            current.take_if(|_| result.is_err());
+            result
+        })
+    }
+
     /// Makes a motion, and then brings the view up to date or else puts things back.
     pub(super) fn perform(
         &mut self,
-        motion: impl FnOnce(&mut Self) -> Result<Stop>,
+        mut motion: impl FnMut(&mut Self) -> Result<Stop>,
     ) -> Result<Stop> {
         let background = Arc::clone(&self.background);
-        let result = background.pause_for(|| {
-            self.current().take_if(|runner| !runner.worker.is_alive());
-            let result = match motion(self) {
-                Err(Error::Worker(WorkerFault::Abandoned)) => Ok(Stop::Cancelled),
-                result => result,
-            };
-            result.and_then(|stop| self.catch_up().map(|()| stop))
-        });
-        if let Err(error) = &result {
-            self.timeline.learn_from(error);
-            *self.current() = None;
-        } else if self.current().is_none() {
+        let mut output = mem::take(&mut self.output);
+        let result = background.pause_for(|| despite_kills(|| self.attempt(&mut motion)));
+        mem::take(&mut self.output).pieces.into_iter().for_each(|piece| output.push(piece));
+        self.output = output;
+        if result.is_ok() && self.current().is_none() {
             background.prepare(self.position());
         }
         self.timeline.checkpoints().focus = self.position();
         result
+    }
+
+    fn attempt(&mut self, motion: impl FnOnce(&mut Self) -> Result<Stop>) -> Result<Stop> {
+        self.current().take_if(|runner| !runner.worker.is_alive());
+        self.output = KeptOutput::default();
+        let result = match motion(self) {
+            Err(Error::Worker(WorkerFault::Abandoned)) => Ok(Stop::Cancelled),
+            result => result,
+        };
+        result.and_then(|stop| self.catch_up().map(|()| stop)).inspect_err(|error| {
+            self.timeline.learn_from(error);
+            *self.current() = None;
+        })
     }
 
     /// Makes the view that of the current runner, which may have been abandoned in mid-slice.
