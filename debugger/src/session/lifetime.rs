@@ -91,6 +91,16 @@ impl Timeline {
         caller.is_in_call.then_some(lifetime)
     }
 
+    /// Whether the stack shows that the call is not in progress. One that is unwound never returns.
+    pub(super) fn is_off_the_stack(&self, lifetime: &Lifetime) -> bool {
+        let Return { thread, stack, .. } = lifetime.exit;
+        let Ok(registers) = self.target.registers(thread) else { return true };
+        let exits: Vec<Return> = self.callers(thread).map(|caller| Return::to(&caller)).collect();
+        // A stack that cannot be followed that far shows nothing.
+        let highest = exits.iter().map(|exit| exit.stack).fold(registers.stack_pointer(), Ord::max);
+        !exits.contains(&lifetime.exit) && highest >= stack
+    }
+
     /// Whether the call is in progress now.
     pub(super) fn is_alive(&mut self, lifetime: &mut Lifetime) -> Result<bool> {
         let here = self.position();
@@ -100,12 +110,10 @@ impl Timeline {
         if !comes_before(direction, lifetime.alive[side], here) {
             return Ok(true);
         }
-        // A call that is unwound never returns.
-        let mut callers = self.callers(lifetime.exit.thread).map(|caller| Return::to(&caller));
-        let is_on_stack = callers.any(|exit| exit == lifetime.exit);
-        drop(callers);
-        let end =
-            if is_on_stack { self.end_of(lifetime, direction, Some(here))? } else { Some(here) };
+        let end = match self.is_off_the_stack(lifetime) {
+            true => Some(here),
+            false => self.end_of(lifetime, direction, Some(here))?,
+        };
         self.seek(here)?;
         match end {
             Some(end) => lifetime.dead[side] = Some(end),
@@ -122,8 +130,12 @@ impl Timeline {
         limit: Option<Position>,
     ) -> Result<Option<Position>> {
         self.seek(lifetime.alive[side(direction)])?;
-        let found =
-            self.search(direction, &lifetime.exit.sites(direction), limit, Audience::Quiet)?;
+        let mut sites = lifetime.exit.sites(Direction::Backward);
+        // A call that was unwound is over at the latest when the next is made in its place.
+        if direction == Direction::Forward {
+            sites.extend(lifetime.exit.sites(direction));
+        }
+        let found = self.search(direction, &sites, limit, Audience::Quiet)?;
         Ok(matches!(found, Found::Sites(_)).then(|| self.position()))
     }
 }

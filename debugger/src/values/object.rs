@@ -34,6 +34,8 @@ pub(crate) struct Held {
     pub gaps: Vec<(std::ops::Range<u64>, Error)>,
     /// Pointers that were optimized away while their targets were not, by byte offset.
     pub implicit_pointers: Vec<(u64, Place)>,
+    /// The bytes that came from the start of a register, with its DWARF number.
+    pub registers: Vec<(std::ops::Range<u64>, u16)>,
     /// The bytes of memory that hold a bit-field.
     pub storage: Option<(Address, u64)>,
     /// How many bits a bit-field has.

@@ -124,6 +124,13 @@ impl Value {
         Some(Span { start, length })
     }
 
+    /// The DWARF number of the register that has its first byte, and the byte's offset there.
+    pub fn register(&self) -> Option<(u16, u64)> {
+        let Place::Held(held, offset) = &self.0.object.place else { return None };
+        let (bytes, number) = held.registers.iter().find(|(bytes, _)| bytes.contains(offset))?;
+        Some((*number, offset - bytes.start))
+    }
+
     fn shape(&self, inspector: &Inspector<'_>) -> &Result<Shape> {
         self.0.shape.get_or_init(|| self.0.object.shape(inspector))
     }

@@ -68,6 +68,26 @@ fn a_value_is_followed_back_through_its_copies() {
 }
 
 #[test]
+fn a_value_is_followed_from_a_callers_register_and_through_vector_registers() {
+    let recorded = Recorded::new("packed.c", &["-g", "-O2"], &[]);
+    let mut editor = recorded.open("failure");
+    let main = editor.frames().into_iter().find(|frame| frame["name"] == "main").unwrap();
+    for expression in ["kept", "pair[1]"] {
+        let question = json!({"expression": expression, "frameId": main["id"]});
+        let trail = editor.ask("__backspool_origin", question);
+        assert_eq!(trail["moments"][0]["line"], recorded.source.line("make"), "{trail:#}");
+    }
+}
+
+#[test]
+fn the_history_of_a_local_ends_where_its_call_is_unwound() {
+    let recorded = Recorded::new("unwound.cpp", UNOPTIMISED, &[]);
+    let mut editor = recorded.open_on("tally");
+    let history = answers(&mut editor, "__backspool_valueHistory", json!({"expression": "tally"}));
+    assert_eq!(history[1..], ["10 → 11"]);
+}
+
+#[test]
 fn a_call_that_threw_has_no_result() {
     let recorded = Recorded::new("endings.cpp", UNOPTIMISED, &["well"]);
     let mut editor = recorded.open("end");

@@ -2,6 +2,7 @@
 //! leaves the timeline where it stood.
 
 mod calls;
+mod copies;
 mod hits;
 mod notes;
 mod origin;
@@ -71,9 +72,7 @@ impl Timeline {
             Question::ValueHistory { expression } => {
                 self.value_history(&self.view().watched(expression, frame)?)
             }
-            Question::Origin { expression } => {
-                self.origin(self.view().watched(expression, frame)?.span)
-            }
+            Question::Origin { expression } => self.origin(expression, frame),
             Question::Calls { function } => self.calls(function),
             Question::Log { location, message, condition } => {
                 let (condition, log_message) = (condition.clone(), message.clone());

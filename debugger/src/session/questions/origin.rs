@@ -13,8 +13,12 @@ use iced_x86::{
 };
 
 use super::Moment;
+use super::copies::{self, Source};
 use super::writes::writes_to;
-use crate::session::{Result, Timeline};
+use crate::session::lifetime::Return;
+use crate::session::search::{Audience, Found};
+use crate::session::{Error, Result, Timeline};
+use crate::stack::Frame;
 use crate::target::{Address, Span, Target, ThreadId};
 
 /// A trail is given up after so many copies.
@@ -30,57 +34,24 @@ enum Holder {
     Register(Register, u64),
 }
 
-/// Instructions that put their last operand's bytes, in order, at the start of their first.
-fn is_copy(instruction: &Instruction) -> bool {
-    use Mnemonic::*;
-    let is_move = matches!(
-        instruction.mnemonic(),
-        Mov | Movzx
-            | Movsx
-            | Movsxd
-            | Movd
-            | Movq
-            | Movss
-            | Movsd
-            | Movsb
-            | Movsw
-            | Movsq
-            | Movaps
-            | Movups
-            | Movapd
-            | Movupd
-            | Movdqa
-            | Movdqu
-            | Movnti
-            | Movntdq
-            | Vmovd
-            | Vmovq
-            | Vmovss
-            | Vmovsd
-            | Vmovaps
-            | Vmovups
-            | Vmovapd
-            | Vmovupd
-            | Vmovdqa
-            | Vmovdqu
-            | Vmovntdq
-            | Vmovdqa64
-            | Vmovdqu64
-            | Vmovdqu8
-            | Cmova
-            | Cmovae
-            | Cmovb
-            | Cmovbe
-            | Cmove
-            | Cmovne
-            | Cmovg
-            | Cmovge
-            | Cmovl
-            | Cmovle
-            | Cmovs
-            | Cmovns
-    );
-    is_move && instruction.op_count() == 2
+/// The whole register that has this DWARF number.
+fn register_numbered(number: u16) -> Option<Register> {
+    use Register::*;
+    let general = [RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R9, R10, R11, R12, R13, R14, R15];
+    match number {
+        17..=32 => Some(ZMM0 + u32::from(number - 17)),
+        _ => general.get(usize::from(number)).copied(),
+    }
+}
+
+/// Whether an instruction that writes the byte's register leaves the byte itself alone.
+fn leaves_alone(instruction: &Instruction, register: Register, offset: u64) -> bool {
+    let first = instruction.op0_register();
+    let part = start_of(first)..start_of(first) + first.size() as u64;
+    // Only a write of 8 or 16 bits keeps the rest of a general register.
+    let is_beside = first.is_gpr() && first.size() < 4 && !part.contains(&offset);
+    let is_kept = is_beside || copies::source(instruction, offset) == Some(Source::Unchanged);
+    first.full_register() == register && is_kept || copies::widens_in_place(instruction, offset)
 }
 
 /// Bytes into its whole register at which `register` starts.
@@ -89,9 +60,26 @@ fn start_of(register: Register) -> u64 {
 }
 
 impl Timeline {
-    pub(super) fn origin(&mut self, span: Span) -> Result<Vec<Moment>> {
-        let (mut moments, mut thread) = (Vec::new(), self.running_thread());
-        let mut holder = Holder::Memory(span.start);
+    /// Where the value's first byte is. For a caller's register, it goes back to the call.
+    fn holder_of(&mut self, expression: &str, frame: &Frame) -> Result<Holder> {
+        let value = self.view().inspector().evaluate(expression, Some(frame))?;
+        if let Some(span) = value.storage() {
+            return Ok(Holder::Memory(span.start));
+        }
+        let nowhere = || Error::NotInMemory(expression.to_owned());
+        let (number, offset) = value.register().ok_or_else(nowhere)?;
+        if frame.physical.is_in_call {
+            let calls = Return::to(&frame.physical).sites(Backward);
+            let Found::Sites(_) = self.search(Backward, &calls, None, Audience::Quiet)? else {
+                return Err(nowhere());
+            };
+        }
+        Ok(Holder::Register(register_numbered(number).ok_or_else(nowhere)?, offset))
+    }
+
+    pub(super) fn origin(&mut self, expression: &str, frame: &Frame) -> Result<Vec<Moment>> {
+        let (mut moments, mut thread) = (Vec::new(), frame.physical.thread);
+        let mut holder = self.holder_of(expression, frame)?;
         for _ in 0..MOST_COPIES {
             let is_external = match holder {
                 Holder::Memory(address) => {
@@ -111,7 +99,11 @@ impl Timeline {
                     thread = access.thread;
                     access.external
                 }
-                Holder::Register(register, _) if self.back_to_write_of(register, thread)? => false,
+                Holder::Register(register, offset)
+                    if self.back_to_write_of(register, offset, thread)? =>
+                {
+                    false
+                }
                 Holder::Register(..) => {
                     let text = "the trail is lost in a register".to_owned();
                     moments.push(self.bare_moment(self.position(), thread, text));
@@ -127,7 +119,7 @@ impl Timeline {
                     "given by the kernel or another process".to_owned()
                 }
                 Some(_) => format!("copied by `{code}`"),
-                None if is_copy(&instruction) => format!("set by `{code}`"),
+                None if copies::source(&instruction, 0).is_some() => format!("set by `{code}`"),
                 None => format!("computed by `{code}`"),
             };
             // A callee that saves and restores a register is no part of the story.
@@ -194,13 +186,21 @@ impl Timeline {
             (Mnemonic::Xchg, _) => {
                 [0, 1].into_iter().find_map(|operand| inside(1 - operand, offset_in(operand)?))
             }
-            _ if is_copy(instruction) => inside(1, offset_in(0)?),
-            _ => None,
+            _ => match copies::source(instruction, offset_in(0)?)? {
+                Source::Operand(operand, offset) => inside(operand, offset),
+                Source::Unchanged => None,
+            },
         }
     }
 
-    /// Goes back to just before the last instruction of `thread` that wrote `register`, if that is near.
-    fn back_to_write_of(&mut self, register: Register, thread: ThreadId) -> Result<bool> {
+    /// Goes back to just before the last instruction of `thread` that wrote this byte of `register`,
+    /// if that is near.
+    fn back_to_write_of(
+        &mut self,
+        register: Register,
+        offset: u64,
+        thread: ThreadId,
+    ) -> Result<bool> {
         let birth = self.history().thread(thread).map_or(Position::default(), |life| life.start);
         let birth = birth.max(self.replay().start());
         let (mut end, mut window, mut steps) = (self.position(), 1, 0);
@@ -222,7 +222,8 @@ impl Timeline {
                     used.register().full_register() == register
                         && matches!(used.access(), OpAccess::Write | OpAccess::ReadWrite)
                 });
-                if is_changed || is_written && instruction.mnemonic() != Mnemonic::Vzeroupper {
+                let is_written = is_written && instruction.mnemonic() != Mnemonic::Vzeroupper;
+                if (is_changed || is_written) && !leaves_alone(&instruction, register, offset) {
                     after_write = Some(self.position());
                 }
                 steps += 1;

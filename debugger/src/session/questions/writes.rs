@@ -4,9 +4,8 @@ use backspool_replayer::{self as replayer, Direction, ProbeId, Probes, WatchKind
 use backspool_trace_format::Position;
 
 use super::{MOST_MOMENTS, Moment};
-
+use crate::session::lifetime::Lifetime;
 use crate::session::{Result, Timeline, Watched};
-
 use crate::symbols::SourcePlace;
 use crate::target::Span;
 
@@ -24,6 +23,7 @@ impl Timeline {
         direction: Direction,
         limit: Option<Position>,
         most: usize,
+        lifetime: Option<Lifetime>,
     ) -> Result<Vec<Moment>> {
         let probes = writes_to(watched.span);
         let mut moments = Vec::new();
@@ -31,6 +31,9 @@ impl Timeline {
             && let replayer::Stop::Hit(hit) =
                 self.drive(|replay, control| replay.run(direction, &probes, limit, control))?
         {
+            if lifetime.is_some_and(|lifetime| self.is_off_the_stack(&lifetime)) {
+                break;
+            }
             for access in &hit.accesses {
                 let [before, after] = watched.change(self.view(), access);
                 let mut moment =
@@ -49,18 +52,19 @@ impl Timeline {
 
     pub(super) fn last_write(&mut self, watched: &Watched) -> Result<Vec<Moment>> {
         let lifetime = self.lifetime_at(watched.span.start);
-        let write = self.writes(watched, Direction::Backward, None, 1)?;
+        let write = self.writes(watched, Direction::Backward, None, 1, None)?;
         let is_alive = lifetime.map(|mut lifetime| self.is_alive(&mut lifetime)).transpose()?;
         Ok(if is_alive == Some(false) { Vec::new() } else { write })
     }
 
     pub(super) fn value_history(&mut self, watched: &Watched) -> Result<Vec<Moment>> {
         let (mut start, mut end) = (None, None);
-        if let Some(lifetime) = self.lifetime_at(watched.span.start) {
+        let lifetime = self.lifetime_at(watched.span.start);
+        if let Some(lifetime) = lifetime {
             end = self.end_of(&lifetime, Direction::Forward, None)?;
             start = self.end_of(&lifetime, Direction::Backward, None)?;
         }
         self.seek(start.unwrap_or(self.replay().start()))?;
-        self.writes(watched, Direction::Forward, end, MOST_MOMENTS + 1)
+        self.writes(watched, Direction::Forward, end, MOST_MOMENTS + 1, lifetime)
     }
 }

@@ -63,6 +63,8 @@ impl Locator<'_> {
                     let pointers = source.implicit_pointers.iter();
                     held.implicit_pointers
                         .extend(pointers.map(|(_, target)| (start / 8, target.clone())));
+                    let registers = source.registers.iter().filter(|_| skipped == 0);
+                    held.registers.extend(registers.map(|it| (start / 8..end / 8, it.1)));
                 }
                 // A byte at a time, each of which may straddle two.
                 (0..count).step_by(8).try_for_each(|done| {
@@ -88,7 +90,11 @@ impl Locator<'_> {
         Ok(match self.run(holder, expression, None)?.0 {
             Location::Empty => return Err(Error::OptimizedOut),
             Location::Address { address } => Place::Memory(Address(address)),
-            Location::Register { register } => Place::holding(self.register(register.0)?),
+            Location::Register { register } => {
+                let bytes = self.register(register.0)?;
+                let registers = vec![(0..bytes.len() as u64, register.0)];
+                Place::Held(Arc::new(Held { bytes, registers, ..Held::default() }), 0)
+            }
             Location::Value { value } => Place::holding(bits_of(value)?.to_le_bytes().to_vec()),
             Location::Bytes { value } => Place::holding(value.bytes().to_vec()),
             Location::ImplicitPointer { value, byte_offset } => {
