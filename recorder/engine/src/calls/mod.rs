@@ -199,7 +199,7 @@ impl Running {
             seccomp => self.seccomp(first as u32, second as u32, Address(third)),
             ptrace => self.ptrace(arguments),
             close_range => self.close_range(first as u32, second as u32, third),
-            _ => self.refuse(Errno::ENOSYS, "the second generation of futex calls"),
+            _ => self.futex2(name, arguments),
         }
     }
 }

@@ -33,7 +33,7 @@ impl Image {
                 Some(reason) => {
                     first = Some(first.map_or((reason, slot), |first| (reason, slot).min(first)))
                 }
-                None if thread.waits_on.is_some() && thread.chaos.wakes_at == Some(u64::MAX) => {}
+                None if !thread.waits_on.is_empty() && thread.chaos.wakes_at == Some(u64::MAX) => {}
                 None => return,
             }
         }

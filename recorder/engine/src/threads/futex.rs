@@ -17,6 +17,7 @@ use crate::clock::{NANOSECONDS, Time};
 use crate::image::{Image, Running};
 
 pub const ANY: u32 = FUTEX_BITSET_MATCH_ANY;
+pub const MIXED_FUTEXES: &str = "a futex operation on both shared and private memory";
 
 #[derive(Default)]
 pub struct Futexes(BTreeMap<Address, VecDeque<(Slot, u32)>>);
@@ -83,16 +84,24 @@ pub fn sleep_until_granted(deadline: Option<Deadline>) -> Result {
 }
 
 impl Image {
-    pub(super) fn resume_waiter(&mut self, slot: Slot) {
-        self.threads[slot].waits_on = None;
+    /// Readies a thread that has been taken from the queue at `address`.
+    pub(super) fn resume_waiter(&mut self, slot: Slot, address: Address) {
+        let thread = &mut self.threads[slot];
+        // It may have named the word twice.
+        let Some(index) = thread.waits_on.iter().position(|&word| word == address) else { return };
+        thread.waits_on.swap_remove(index);
+        thread.woken_by = index;
+        self.stop_waiting(slot);
         token::enqueue(slot);
         self.note(NoteKind::Wake(self.threads[slot].id));
     }
 
-    /// Takes a thread out of its futex's queue, and returns whether it was still in one.
+    /// Takes a thread out of its futexes' queues, and returns whether it was still in any.
     pub(super) fn stop_waiting(&mut self, slot: Slot) -> bool {
-        let address = self.threads[slot].waits_on.take();
-        address.inspect(|&address| self.futexes.leave(address, slot)).is_some()
+        let words = self.threads[slot].waits_on.drain(..);
+        let was_waiting = words.len() > 0;
+        words.for_each(|address| self.futexes.leave(address, slot));
+        was_waiting
     }
 
     /// Wakes up to `count` waiters, wherever the word is.
@@ -109,7 +118,7 @@ impl Image {
         // The kernel counts a waiter before it compares, so it never wakes fewer than one.
         let woken = self.futexes.take(address, (count as i32).max(1) as usize, bits);
         for &(slot, _) in &woken {
-            self.resume_waiter(slot);
+            self.resume_waiter(slot, address);
         }
         woken.len() as u64
     }
@@ -121,7 +130,8 @@ impl Image {
         let woken = if wake == 0 { 0 } else { self.wake_private(from, wake, ANY) };
         let moved = self.futexes.take(from, moves as usize, ANY);
         for &waiter in &moved {
-            self.threads[waiter.0].waits_on = Some(to);
+            let mut words = self.threads[waiter.0].waits_on.iter_mut();
+            words.find(|word| **word == from).into_iter().for_each(|word| *word = to);
             self.futexes.0.entry(to).or_default().push_back(waiter);
         }
         Ok(woken + moved.len() as u64)
@@ -158,7 +168,12 @@ impl Image {
         Ok(woken + if holds { self.wake_private(second, counts[1], ANY) } else { 0 })
     }
 
-    fn deadline(&self, timeout: u64, command: u32, is_realtime: bool) -> Result<Option<Deadline>> {
+    pub(super) fn deadline(
+        &self,
+        timeout: u64,
+        command: u32,
+        is_realtime: bool,
+    ) -> Result<Option<Deadline>> {
         if timeout == 0 {
             return Ok(None);
         }
@@ -174,22 +189,24 @@ impl Image {
 }
 
 impl Running {
-    /// Waits in a futex's queue until another thread takes this one out.
-    pub(super) fn wait_in_queue(
+    /// Waits in the queues of futexes until another thread takes this one out, and says of which.
+    pub(super) fn wait_in_queues(
         &mut self,
-        address: Address,
+        words: &[Address],
         bits: u32,
         deadline: Option<Deadline>,
     ) -> Result {
         let slot = self.current;
         // Linux promises no order among waiters.
         let goes_first = self.chaos.as_mut().is_some_and(|chaos| chaos.random.one_in(2));
-        let queue = self.futexes.0.entry(address).or_default();
-        queue.insert(if goes_first { 0 } else { queue.len() }, (slot, bits));
-        self.thread_mut().waits_on = Some(address);
-        self.note(NoteKind::Wait(address));
+        for &address in words {
+            let queue = self.futexes.0.entry(address).or_default();
+            queue.insert(if goes_first { 0 } else { queue.len() }, (slot, bits));
+        }
+        self.thread_mut().waits_on.extend(words);
+        self.note(NoteKind::Wait(words[0]));
         let result = self.blocking(|| sleep_until_granted(deadline));
-        if self.stop_waiting(slot) { result } else { Ok(0) }
+        if self.stop_waiting(slot) { result } else { Ok(self.thread().woken_by as u64) }
     }
 
     pub fn futex(&mut self, arguments: &[u64; 6]) -> Result {
@@ -211,8 +228,7 @@ impl Running {
         }
         if self.memory.shared.live_address(address).is_some() {
             if has_second && self.memory.shared.live_address(second).is_none() {
-                self.warn("a futex operation on both shared and private memory cannot be recorded: it fails");
-                return Err(Errno::ENOSYS);
+                return self.refuse(Errno::ENOSYS, MIXED_FUTEXES);
             }
             return self.shared_futex(arguments, has_timeout);
         }
@@ -226,7 +242,7 @@ impl Running {
             FUTEX_WAIT | FUTEX_WAIT_BITSET if self.read_value::<u32>(address)? != value => {
                 Err(Errno::EAGAIN)
             }
-            FUTEX_WAIT | FUTEX_WAIT_BITSET => self.wait_in_queue(address, bits, deadline),
+            FUTEX_WAIT | FUTEX_WAIT_BITSET => self.wait_in_queues(&[address], bits, deadline),
             FUTEX_WAKE | FUTEX_WAKE_BITSET => Ok(self.wake_private(address, value, bits)),
             FUTEX_CMP_REQUEUE if self.read_value::<u32>(address)? != third => Err(Errno::EAGAIN),
             FUTEX_REQUEUE | FUTEX_CMP_REQUEUE => {

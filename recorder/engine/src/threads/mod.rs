@@ -3,6 +3,7 @@
 mod clone;
 mod exit;
 mod futex;
+mod futex2;
 pub mod host;
 mod owned_futex;
 mod ptrace;
@@ -50,8 +51,10 @@ pub struct Thread {
     /// The word to clear and wake when it ends.
     pub tid_word: Address,
     pub robust_list: Address,
-    /// The futex that it is queued on.
-    pub waits_on: Option<Address>,
+    /// The futexes that it is queued on.
+    pub waits_on: Vec<Address>,
+    /// Which of those ended its last wait.
+    pub woken_by: usize,
     pub chaos: ThreadChaos,
     pub tracing: ptrace::Tracing,
     pub exec_strings: Strings,
@@ -82,7 +85,8 @@ impl Thread {
             limits: Rc::new(RefCell::new(limits)),
             tid_word: Address(0),
             robust_list: Address(0),
-            waits_on: None,
+            waits_on: Vec::new(),
+            woken_by: 0,
             chaos: Default::default(),
             tracing: ptrace::Tracing::default(),
             exec_strings: Strings::default(),

@@ -24,7 +24,7 @@ impl Running {
             _ => {
                 self.store_value(address, word | FUTEX_WAITERS)?;
                 // No signal makes this call fail.
-                self.wait_in_queue(address, ANY, deadline).map_err(|errno| match errno {
+                self.wait_in_queues(&[address], ANY, deadline).map_err(|errno| match errno {
                     Errno::EINTR => RESTART,
                     other => other,
                 })
@@ -39,7 +39,7 @@ impl Image {
         let next = self.futexes.take(address, 1, ANY).pop().map(|waiter| waiter.0);
         let word = next.map_or(0, |slot| self.threads[slot].tid | FUTEX_WAITERS);
         self.store_value(address, word | kept)?;
-        next.into_iter().for_each(|slot| self.resume_waiter(slot));
+        next.into_iter().for_each(|slot| self.resume_waiter(slot, address));
         Ok(())
     }
 
