@@ -3,5 +3,5 @@
 export GOCACHE="$INSTALLED/go" GOFLAGS='-race -vet=off'
 case $1 in
 install) exec go test -run '^$' "$2" ;;
-run) exec go test -v -short -count 1 -timeout 1h "$2" ;;
+run) exec go test -v -count 1 -timeout 1h "$2" ;;
 esac

@@ -47,10 +47,17 @@ fn installed(name: &str, kind: &str, arguments: &str) -> Run {
     Run { install, ..plain(name, script(kind), &format!("run {arguments}")) }
 }
 
-/// `tests` names a crate's integration tests.
-fn cargo(name: &str, version_and_options: &str, tests: &str) -> Run {
-    let tests: String = tests.split_whitespace().flat_map(|test| [" --test ", test]).collect();
-    installed(name, "crate", &format!("{name} {version_and_options}{tests}"))
+fn cargo(name: &str, version_and_options: &str) -> Run {
+    installed(name, "crate", &format!("{name} {version_and_options}"))
+}
+
+/// All that `cargo test` runs. The examples in the documentation, which are mostly the compiler's
+/// time, are a command of their own.
+fn whole_crate(name: &str, version_and_options: &str) -> [Run; 2] {
+    let tests = cargo(name, &format!("{version_and_options} --tests"));
+    let words = cargo(name, &format!("{version_and_options} --doc")).words;
+    let examples = Run { name: format!("{name}-doc"), words, install: tests.install.clone() };
+    [tests, examples]
 }
 
 fn sanitizers() -> Vec<Run> {
@@ -66,12 +73,18 @@ fn sanitizers() -> Vec<Run> {
     guests.map(run).into()
 }
 
-const TOKIO_TESTS: &str = "rt_threaded rt_basic task_blocking sync_mpsc time_sleep fs_file
-    io_async_fd tcp_stream tcp_echo udp uds_stream net_unix_pipe process_smoke process_kill_on_drop
-    signal_usr1 signal_multi_rt";
+const CROSSBEAM: [(&str, &str); 6] = [
+    ("crossbeam", "0.8.4"),
+    ("crossbeam-channel", "0.5.17"),
+    ("crossbeam-deque", "0.8.8"),
+    ("crossbeam-epoch", "0.9.21"),
+    ("crossbeam-queue", "0.3.12"),
+    ("crossbeam-utils", "0.8.23"),
+];
 
-const CPYTHON_TESTS: &str =
-    "os signal threading subprocess socket asyncio mmap multiprocessing_fork sqlite3";
+const CPYTHON_TESTS: &str = "os signal threading subprocess socket asyncio mmap sqlite3
+    multiprocessing_fork multiprocessing_forkserver multiprocessing_spawn
+    multiprocessing_main_handling";
 
 /// Those that touch only their own files and processes.
 const STRESSORS: &str =
@@ -120,22 +133,21 @@ pub const ALL: &[Suite] = &[
     suite("sanitizers", &[], sanitizers).quick(),
     suite("crates", &[], || {
         vec![
-            cargo("crossbeam-deque", "0.8.8", "lifo"),
-            cargo("rayon-core", "1.13.0", "scoped_threadpool"),
+            cargo("crossbeam-deque", "0.8.8 --test lifo"),
+            cargo("rayon-core", "1.13.0 --test scoped_threadpool"),
         ]
     })
     .repeated(),
     suite("crossbeam", &[], || {
-        let channels = "array list zero select after tick thread_locals";
-        vec![
-            cargo("crossbeam-channel", "0.5.17", channels),
-            cargo("crossbeam-deque", "0.8.8 --tests", ""),
-        ]
+        CROSSBEAM.into_iter().flat_map(|(name, version)| whole_crate(name, version)).collect()
     }),
     suite("rayon", &[], || {
-        vec![cargo("rayon-core", "1.13.0 --tests", ""), cargo("rayon", "1.12.0 --lib", "")]
+        whole_crate("rayon-core", "1.13.0")
+            .into_iter()
+            .chain(whole_crate("rayon", "1.12.0"))
+            .collect()
     }),
-    suite("tokio", &[], || vec![cargo("tokio", "1.55.1 --features full,test-util", TOKIO_TESTS)]),
+    suite("tokio", &[], || whole_crate("tokio", "1.55.1 --features full,test-util").into()),
     suite("go", &[], || {
         ["sync", "os/exec", "net/http"].map(|name| installed(name, "go", name)).into()
     }),
