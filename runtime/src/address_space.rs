@@ -289,6 +289,7 @@ impl AddressSpace {
     pub(crate) fn guard(&mut self, span: Span) {
         for (part, region) in self.regions.within(span.pages()) {
             if region.protection.allows(Protection::WRITE)
+                && !self.is_hidden(region)
                 && self.guarded.leading(part, |()| true) < part.length
             {
                 protect_host(part, PROT_READ).expect("too many mappings to guard pages");

@@ -29,10 +29,10 @@ mod watches;
 
 pub use address_space::{AddressSpace, Region};
 pub use backspool_translator::{Access, Accesses, Input, abi};
-pub use code_cache::{Source, Start};
+pub use code_cache::{CODE_WINDOW, Source, Start};
 pub use estimates::Estimates;
 pub use faults::Fault;
-pub use machine::{Exit, Machine, Mode, Parked, Resting};
+pub use machine::{Exit, Live, Machine, Mode, Parked, Resting};
 pub use range_map::{Piece, RangeMap};
 pub use signal_frame::{RED_ZONE, SavedSignalState};
 pub use survey::SURVEY_PERIOD;

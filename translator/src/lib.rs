@@ -26,6 +26,7 @@ mod probes;
 mod rewrite;
 mod select;
 mod shared;
+mod shared_code;
 mod unit;
 
 pub use access::{Access, Accesses, Analyser};

@@ -65,6 +65,7 @@ impl Emitter<'_> {
     pub fn probes(&mut self, index: usize) {
         let instruction = self.unit[index].instruction;
         let pc = Address(instruction.ip());
+        self.check_shared_code(index);
         if self.program.has_breakpoint(pc) {
             self.breakpoint(&instruction);
         }
@@ -129,11 +130,10 @@ impl Emitter<'_> {
         if !accesses.iter().all(|used| can_filter(instruction, used)) {
             return self.always_leave(instruction, reason);
         }
-        let is_simple = reason == Reason::Shared
-            && self.request.options.chain
-            && kind == Kind::Plain
+        let is_plain = kind == Kind::Plain
             && is_redirectable(instruction, &accesses)
             && !is_atomic(instruction);
+        let is_branch = matches!(kind, Kind::IndirectJump | Kind::IndirectCall);
         for used in accesses {
             let location = Location {
                 base: used.base(),
@@ -144,6 +144,8 @@ impl Emitter<'_> {
             };
             match (reason, used.memory_size().size()) {
                 (Reason::Shared, size) => {
+                    let is_simple = self.request.options.chain
+                        && (is_plain || is_branch && !writes(used.access()));
                     match Operand::new(size, used.access()).filter(|_| is_simple) {
                         Some(operand) => self.use_shared_memory(index, location, operand),
                         None => self.shared_filter(instruction, location),

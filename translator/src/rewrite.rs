@@ -347,6 +347,9 @@ impl Emitter<'_> {
             self.spot(instruction.ip(), Spot::default());
             self.segment_prefix(instruction);
             self.out.hot.load(SCRATCH, memory);
+            if let Some(site) = self.out.shared_target.take() {
+                self.out.hot.patch_displacement(site, self.out.hot.here());
+            }
         }
         self.out.scratch_holds = None;
     }

@@ -11,10 +11,11 @@ use iced_x86::{Instruction, OpAccess};
 use crate::abi::{self, Reason};
 use crate::assembler::{Assembler, Memory, RCX, SCRATCH};
 use crate::rewrite::Location;
+use crate::select::Kind;
 use crate::unit::{Emitter, Spot, leave};
 
 const OPERAND: Memory = Memory::slot(abi::OPERAND);
-const GUEST_RCX: Memory = Memory::slot(abi::BORROWED);
+pub const GUEST_RCX: Memory = Memory::slot(abi::BORROWED);
 /// Holds the page's tag, and then the operand's live address.
 const SPARE: u64 = abi::SAVED_RCX;
 
@@ -62,14 +63,20 @@ impl Operand {
     }
 }
 
-fn jump_unless_rcx_is_zero(code: &mut Assembler, target: u64) {
+/// The spot of code that has put the guest's rcx in [`GUEST_RCX`].
+pub fn rcx_borrowed() -> Spot {
+    Spot { borrowed: RCX + 1, ..Spot::default() }
+}
+
+pub fn jump_unless_rcx_is_zero(code: &mut Assembler, target: u64) {
     let zero = code.if_rcx_is_zero();
     code.jump(target);
     code.bind(zero);
 }
 
 impl Emitter<'_> {
-    /// Emits all that the instruction does if its operand is shared. If not, it falls through.
+    /// Emits all that the instruction does if its operand is shared, or for an indirect branch the
+    /// loading of its target. If it is not, it falls through.
     pub fn use_shared_memory(&mut self, index: usize, location: Location, operand: Operand) {
         let instruction = self.unit[index].instruction;
         self.address_into_scratch(location);
@@ -90,11 +97,19 @@ impl Emitter<'_> {
         leave(&mut self.out.cold, Reason::Shared, Address(instruction.ip()), Some(resume));
 
         self.find_views(operand, private, slow);
-        self.run_on_copy(&instruction, operand, slow);
-        if let Some(next) = self.unit.get_mut(index + 1) {
-            next.is_label = true;
+        self.compare_views(&instruction, operand, slow);
+        if self.unit[index].kind == Kind::Plain {
+            self.run_on_copy(&instruction, operand);
+            if let Some(next) = self.unit.get_mut(index + 1) {
+                next.is_label = true;
+            }
+            self.branch(&[0xe9], instruction.next_ip());
+        } else {
+            let code = &mut self.out.hot;
+            operand.load(code, SCRATCH, OPERAND, 0);
+            code.jump(code.here());
+            self.out.shared_target = Some(code.code.len() - 4);
         }
-        self.branch(&[0xe9], instruction.next_ip());
         self.out.hot.patch_displacement(to_plain, self.out.hot.here());
         self.out.scratch_holds = None;
     }
@@ -123,9 +138,8 @@ impl Emitter<'_> {
         code.store(OPERAND, RCX);
     }
 
-    fn run_on_copy(&mut self, instruction: &Instruction, operand: Operand, slow: u64) {
-        let rcx_borrowed = Spot { borrowed: RCX + 1, ..Spot::default() };
-        self.spot(instruction.ip(), rcx_borrowed);
+    fn compare_views(&mut self, instruction: &Instruction, operand: Operand, slow: u64) {
+        self.spot(instruction.ip(), rcx_borrowed());
         let code = &mut self.out.hot;
         // A store loads too, so that it faults before it begins if its file has shrunk.
         for offset in operand.offsets() {
@@ -138,11 +152,14 @@ impl Emitter<'_> {
             }
         }
         code.load(RCX, GUEST_RCX);
+    }
+
+    fn run_on_copy(&mut self, instruction: &Instruction, operand: Operand) {
         self.reencode(*instruction, true, false);
         if operand.writes {
             self.out.hot.store(GUEST_RCX, RCX);
             // The instruction has retired, even if the file shrinks just now.
-            self.spot(instruction.next_ip(), rcx_borrowed);
+            self.spot(instruction.next_ip(), rcx_borrowed());
             let code = &mut self.out.hot;
             for offset in operand.offsets() {
                 operand.load(code, RCX, OPERAND, offset);

@@ -68,6 +68,11 @@ pub trait Program {
     fn touches_shared_memory(&self, _pc: Address) -> bool {
         false
     }
+
+    /// Where the code at `pc` really is, if it lies in shared memory.
+    fn live_address(&self, _pc: Address) -> Option<u64> {
+        None
+    }
 }
 
 /// The addresses of the code that all units share.
@@ -181,6 +186,8 @@ pub(crate) struct State {
     pub spots: Vec<Spot>,
     /// Displacements in the hot code that go to a later instruction, and its index.
     pub forward_branches: Vec<(usize, usize)>,
+    /// The displacement of a jump that has read an indirect branch's target from shared memory.
+    pub shared_target: Option<usize>,
     /// The guest register whose value the scratch register is known to hold.
     pub scratch_holds: Option<Register>,
     /// The unit's last jump to [`Routines::popped_return_miss`], which later landings may share.

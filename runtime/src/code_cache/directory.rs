@@ -10,6 +10,8 @@ use hashbrown::{HashMap, HashSet};
 use super::bundle::Bundle;
 use super::unit::{Offset, Unit, Way};
 use crate::layout;
+use crate::machine::Live;
+use crate::range_map::RangeMap;
 use crate::survey::Coverage;
 
 #[derive(Default)]
@@ -23,6 +25,7 @@ pub struct Directory {
     pub sieves: HashMap<Address, u32>,
     pub coverage: RefCell<Coverage>,
     pub touch_shared_memory: HashSet<Address>,
+    pub live_views: RangeMap<Live>,
 }
 
 impl Directory {
@@ -51,6 +54,10 @@ impl Program for Directory {
 
     fn touches_shared_memory(&self, pc: Address) -> bool {
         self.touch_shared_memory.contains(&pc)
+    }
+
+    fn live_address(&self, pc: Address) -> Option<u64> {
+        self.live_views.at(pc).map(|(_, live)| live.0)
     }
 }
 

@@ -15,11 +15,13 @@ use backspool_translator::abi::{self, Reason};
 use backspool_translator::{Accesses, Analyser, Input, Options};
 
 pub use self::parking::{Parked, Resting};
+pub use self::shared_pages::Live;
 use crate::address_space::AddressSpace;
 use crate::code_cache::{CodeCache, Source, Start, UNIT_INSTRUCTIONS};
 use crate::estimates::Estimates;
 use crate::extended::{Extended, SegmentBases};
 use crate::faults::{self, Fault};
+use crate::range_map::RangeMap;
 use crate::survey::Stores;
 use crate::switch::{LIVE_FLAGS, Slots};
 use crate::watches::Watches;
@@ -108,6 +110,8 @@ pub struct Machine {
     passed: Option<PassedProbe>,
     /// The entries in use of the tables of shared pages.
     located_pages: Vec<u16>,
+    /// The pages of shared memory that code has been translated from.
+    shared_code: RangeMap<()>,
     pause: Option<Pause>,
     /// The instruction of the last [`Exit::Input`], and its length.
     pub(crate) input: Option<(Input, u64)>,
@@ -164,6 +168,7 @@ impl Machine {
             stores: None,
             passed: None,
             located_pages: Vec::new(),
+            shared_code: RangeMap::default(),
             pause: None,
             input: None,
         })
@@ -276,14 +281,18 @@ impl Machine {
         self.analyser.analyse(code, &registers, &|number| Extended::save(&vectors).vector(number))
     }
 
-    /// Reads the code at the pc, as far as it is executable and not hidden.
+    /// Reads the code at the pc, as far as it is executable and either private or in one view.
     fn fetch(&self, code: &mut [u8]) -> usize {
-        let length =
-            self.memory.regions().leading(Span::new(self.pc, code.len() as u64), |region| {
-                region.protection.allows(Protection::EXECUTE) && !self.memory.is_hidden(region)
-            });
+        let mut span = Span::new(self.pc, code.len() as u64);
+        let view = self.cache.directory.live_views.at(self.pc);
+        span.length = view.map_or(span.length, |(view, _)| view.length.min(span.length));
+        let length = self.memory.regions().leading(span, |region| {
+            region.protection.allows(Protection::EXECUTE)
+                && self.memory.is_hidden(region) == view.is_some()
+        });
+        let source = view.map_or(self.pc.0, |(_, live)| live.0 + layout::LIVE_TO_SEEN);
         // SAFETY: it writes only within `code`.
-        unsafe { faults::copy(sys::output(code), self.pc.0, length) as usize }
+        unsafe { faults::copy(sys::output(code), source, length) as usize }
     }
 
     /// Takes translations from the [bundles](Source) whose paths start with `prefix`.

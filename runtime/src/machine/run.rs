@@ -210,21 +210,22 @@ impl Machine {
         let (body, source) = how(&mut self.cache, self.pc, &code[..length])
             .ok_or_else(|| self.cannot_fetch(length))?;
         self.memory.guard(source);
+        self.guard_shared_code(source);
         Ok(body)
     }
 
     /// The exit for an instruction of which only `fetched` bytes could be read.
     fn cannot_fetch(&self, fetched: usize) -> Exit {
         let address = self.pc + fetched as u64;
-        match self.memory.regions().at(address) {
-            Some((_, region))
-                if self.memory.is_hidden(region)
-                    && region.protection.allows(Protection::EXECUTE) =>
-            {
-                Exit::Shared
-            }
-            _ => Exit::Fault(self.memory.fault_at(address, Protection::EXECUTE)),
+        let is_shared_code = |address| {
+            self.memory.regions().at(address).is_some_and(|(_, region)| {
+                self.memory.is_hidden(region) && region.protection.allows(Protection::EXECUTE)
+            })
+        };
+        if is_shared_code(self.pc) || is_shared_code(address) {
+            return Exit::Shared;
         }
+        Exit::Fault(self.memory.fault_at(address, Protection::EXECUTE))
     }
 
     fn execute_unchained(&mut self, mut host: u64) -> Next {

@@ -18,7 +18,7 @@ use linux_raw_sys::general::{
 use crate::image::{Image, Running};
 use crate::kernel::{self, File};
 use crate::launch::program::{Program, Verdict, open_executable};
-use crate::launch::{self, Inheritance};
+use crate::launch::{self, Inheritance, busy};
 use crate::protocol::{Handoff, RECORDER_FAILED};
 use crate::signals;
 
@@ -100,6 +100,7 @@ impl Image {
         else {
             return Ok(Err("a program that cannot be read"));
         };
+        busy::check_not_written(&file)?;
         let name = request.name();
         match Program::inspect(file.duplicate(F_DUPFD, 0)?, &name)? {
             Verdict::Unrecordable(reason) => Ok(Err(reason)),

@@ -50,10 +50,11 @@ impl Image {
         CString::new([process, format!("fd/{}", reserved.program).as_bytes()].concat()).ok()
     }
 
-    fn before_truncating(&mut self, folder: i32, path: &CStr) {
-        if let Ok(status) = kernel::status_at(folder, path, 0) {
-            self.before_writing(&status, || File::open_at(folder, path, O_RDONLY));
-        }
+    fn before_truncating(&mut self, folder: i32, path: &CStr) -> Result<()> {
+        let program = self.instead_of_host(folder, path);
+        let path = program.as_deref().unwrap_or(path);
+        let Ok(status) = kernel::status_at(folder, path, 0) else { return Ok(()) };
+        self.before_writing(&status, || File::open_at(folder, path, O_RDONLY))
     }
 
     /// Puts the guest's own listing in place of the host's, under the same descriptor.
@@ -108,7 +109,7 @@ impl Running {
         let path = may_matter.then(|| self.read_path(Address(arguments[index])));
         let Some(Ok(path)) = path else { return self.perform(name as u32, arguments) };
         if name == Sysno::truncate {
-            self.before_truncating(folder, &path);
+            self.before_truncating(folder, &path)?;
         }
         self.perform_on(name, arguments, &path)
     }
@@ -123,8 +124,8 @@ impl Running {
             Sysno::openat2 => self.read_value(Address(arguments[2])).unwrap_or(0),
             _ => arguments[index + 1] as u32,
         };
-        if flags & O_TRUNC != 0 {
-            self.before_truncating(folder, &path);
+        if flags & (O_TRUNC | O_EXCL | O_PATH) == O_TRUNC {
+            self.before_truncating(folder, &path)?;
         }
         let descriptor = self.perform_on(name, arguments, &path)? as i32;
         if flags & (O_DIRECTORY | O_PATH) == 0 {
@@ -152,7 +153,7 @@ impl Running {
         if writable && flags & (O_TRUNC | O_EXCL) == 0 {
             self.before_writing(&kernel::status(descriptor)?, || {
                 File::open(&kernel::link_to(descriptor), O_RDONLY)
-            });
+            })?;
         }
         if self.journal.is_news(&[path, &[writable.into()]].concat()) {
             self.note(NoteKind::FileOpened { path: path.into(), writable });

@@ -1,5 +1,6 @@
 //! The start of an image: from the host's first instruction to the guest's.
 
+pub mod busy;
 mod foreign;
 mod handoff;
 mod loader;
@@ -149,7 +150,7 @@ impl Running {
         self.note_start(handoff.origin);
         self.name_after(&handoff.path);
         self.thread().descriptors().reserved.program =
-            descriptors::set_aside(program.elf.file, handoff.host)?;
+            descriptors::set_aside(busy::mark_running(program.elf.file), handoff.host)?;
         self.restore_signal_mask();
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! Files that are mapped privately, and must hold still for as long as they are.
 //!
 //! The supervisor stores each from the guest's own descriptor, later. A program that is likely to
-//! change meanwhile is copied here first, and the copy is what the guest maps. Data that is likely
-//! to is not stored at all: it is recorded as shared memory is.
+//! change meanwhile is copied here first, and the copy is what the guest maps. Data that anyone
+//! might change is not stored at all: it is recorded as shared memory is.
 
 use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering};
@@ -16,6 +16,7 @@ use linux_raw_sys::general::{
 use crate::clock::NANOSECONDS;
 use crate::image::Image;
 use crate::kernel::{self, File};
+use crate::launch::busy;
 use crate::marks;
 use crate::protocol::{Message, file_id};
 
@@ -23,6 +24,15 @@ use crate::protocol::{Message, file_id};
 const LARGEST_COPY: i64 = 1 << 30;
 /// File times can be as coarse as this, in nanoseconds. A younger file may change and keep its id.
 const TIME_STEP: i64 = 10_000_000;
+/// An installed file that changed this shortly before the recording may be the program's own data.
+const RECENT: i64 = 10 * NANOSECONDS;
+/// How the files start that tools replace and never rewrite: archives, Rust's metadata, LLVM's
+/// bitcode, PE images, and git's packs and their indices. Many processes map them, and each would
+/// log its own reads where one stored copy serves all.
+const BUILT: [&[u8]; 6] =
+    [b"!<arch>\n", b"rust\0\0", b"BC\xc0\xde", b"MZ\x90\0", b"PACK\0\0", b"\xfftOc"];
+/// A file of up to this size costs little either way.
+const SMALL: i64 = 64 << 10;
 
 /// A version of a file that the supervisor has been sent.
 pub struct MappedFile {
@@ -73,21 +83,12 @@ fn copy_of(descriptor: i32) -> Result<File> {
     }
 }
 
-/// Whether a private mapping should follow its file as it does natively, at the cost of shared memory.
-pub(super) fn is_volatile_data(descriptor: i32, status: &stat) -> bool {
-    /// Every process would log its own reads of a larger file, where one stored copy serves all.
-    const SMALL: i64 = 64 << 10;
-    const SYSTEM_FOLDERS: [&[u8]; 5] = [b"/etc/", b"/usr/", b"/lib", b"/opt/", b"/nix/"];
-    let is_writable =
-        kernel::control(descriptor, F_GETFL, 0).is_ok_and(|mode| mode as u32 & O_ACCMODE == O_RDWR);
-    let is_users = || {
-        let path = kernel::path_of(descriptor);
-        !SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder))
-    };
-    let mut magic = [0; 4];
-    (is_writable || status.st_size <= SMALL && is_users())
-        && kernel::read_at(descriptor, 0, &mut magic).is_ok()
-        && magic != *b"\x7fELF"
+/// Whether the file is one that a package manager put there.
+pub fn is_installed(descriptor: i32) -> bool {
+    const FOLDERS: [&[u8]; 7] =
+        [b"/bin/", b"/etc/", b"/lib", b"/nix/", b"/opt/", b"/sbin/", b"/usr/"];
+    let path = kernel::path_of(descriptor);
+    FOLDERS.iter().any(|folder| path.starts_with(folder)) && !path.starts_with(b"/usr/src/")
 }
 
 impl Image {
@@ -98,12 +99,30 @@ impl Image {
         (&filter[(hash >> 6) as usize % filter.len()], 1 << (hash & 63))
     }
 
-    fn may_change(&self, status: &stat, mode: u32) -> bool {
+    /// The nanoseconds since the file last changed.
+    fn age(&self, status: &stat) -> i64 {
         let [seconds, nanoseconds] = self.clock.read(CLOCK_REALTIME).unwrap_or_default();
-        let age = (seconds - status.st_ctime as i64)
+        (seconds - status.st_ctime as i64)
             .saturating_mul(NANOSECONDS)
-            .saturating_add(nanoseconds - status.st_ctime_nsec as i64);
-        mode & O_ACCMODE != O_RDONLY || (0..TIME_STEP).contains(&age)
+            .saturating_add(nanoseconds - status.st_ctime_nsec as i64)
+    }
+
+    fn may_change(&self, status: &stat, mode: u32) -> bool {
+        mode & O_ACCMODE != O_RDONLY || (0..TIME_STEP).contains(&self.age(status))
+    }
+
+    /// Whether a private mapping should follow its file as it does natively, at the cost of shared
+    /// memory. Nothing can warn us of every writer, so all do but those that nobody rewrites.
+    pub(super) fn is_volatile_data(&self, descriptor: i32, status: &stat) -> bool {
+        let mut start = [0; 8];
+        if kernel::read_at(descriptor, 0, &mut start).is_err() || start.starts_with(b"\x7fELF") {
+            return false;
+        }
+        let mode = kernel::control(descriptor, F_GETFL, 0).unwrap_or_default() as u32;
+        let is_built = status.st_size > SMALL && BUILT.iter().any(|magic| start.starts_with(magic));
+        let elapsed = self.clock.now().saturating_sub(self.journal.tree().start_time);
+        let is_old = self.age(status) > elapsed as i64 + RECENT;
+        mode & O_ACCMODE == O_RDWR || !(is_built || is_old && is_installed(descriptor))
     }
 
     /// Has the supervisor store a file that is about to be mapped.
@@ -161,8 +180,12 @@ impl Image {
         })
     }
 
-    /// Lets go of a file that the guest is about to change. `open` opens it for reading.
-    pub fn before_writing(&mut self, status: &stat, open: impl FnOnce() -> Result<File>) {
+    /// Readies a file for the guest to change, or fails if it may not. `open` opens it for reading.
+    pub fn before_writing(&mut self, status: &stat, open: impl Fn() -> Result<File>) -> Result<()> {
+        busy::check_not_running(status, &open).map(|()| self.let_go_of(status, open))
+    }
+
+    fn let_go_of(&mut self, status: &stat, open: impl FnOnce() -> Result<File>) {
         let (word, bit) = self.mapped_bit(status);
         if kernel::file_type(status) != S_IFREG || word.load(Ordering::Relaxed) & bit == 0 {
             return;

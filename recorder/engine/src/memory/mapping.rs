@@ -7,7 +7,7 @@ use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use backspool_trace_format::{Address, Backing, Effect, Mapping, PAGE_SIZE, Protection, Span};
 use linux_raw_sys::general::*;
 
-use super::files::{Source, is_volatile_data};
+use super::files::Source;
 use super::shared::live_protection;
 use crate::image::Image;
 use crate::kernel;
@@ -49,7 +49,7 @@ impl Image {
     pub(super) fn forget(&mut self, span: Span) {
         self.forget_marks(span);
         if self.memory.shared.touches(span) {
-            self.machine.forget_located_pages();
+            self.machine.forget_shared(span);
             self.memory.shared.remove(span);
         }
         self.memory.not_forked.remove(span);
@@ -137,9 +137,9 @@ impl Image {
         if flags & MAP_HUGETLB != 0 {
             return Err(Errno::ENOMEM);
         }
-        let is_code = flags & MAP_DENYWRITE != 0 || protection.allows(Protection::EXECUTE);
+        let is_library = flags & MAP_DENYWRITE != 0;
         let is_live = flags & MAP_SHARED != 0
-            || file.is_some_and(|status| !is_code && is_volatile_data(descriptor, &status));
+            || file.is_some_and(|status| !is_library && self.is_volatile_data(descriptor, &status));
         let span = if flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) == 0 {
             let zone = flags | if is_live { MAP_SHARED } else { 0 };
             self.find_room(Address(address), pages_at(0, length)?.length, zone)?

@@ -11,6 +11,7 @@ mod mapping;
 mod resizing;
 mod shared;
 mod shared_access;
+mod shared_copy;
 
 use alloc::collections::BTreeMap;
 use alloc::ffi::CString;
@@ -19,7 +20,7 @@ use alloc::vec::Vec;
 use backspool_runtime::sys::{self, Errno, Result};
 use backspool_runtime::{RangeMap, faults};
 use backspool_trace_format::{Address, FileId, PAGE_SIZE, Position, Protection, Span};
-pub use files::Source;
+pub use files::{Source, is_installed};
 
 use crate::image::Image;
 use crate::kernel::Plain;
@@ -40,6 +41,8 @@ pub struct Memory {
     calls_since_check: u32,
     /// The last instruction that seemed about to touch shared memory, and was let go on.
     false_alarm: Position,
+    /// Whether catching up with shared memory has changed the instruction at the pc.
+    has_new_instruction: bool,
 }
 
 impl Image {
@@ -148,6 +151,6 @@ impl Image {
             return Err(Errno::EFAULT);
         }
         // SAFETY: the word is in a live view that may be written.
-        Ok(unsafe { shared_access::exchange(live, 4, old.into(), new.into()) })
+        Ok(unsafe { shared_copy::exchange(live, 4, old.into(), new.into()) })
     }
 }

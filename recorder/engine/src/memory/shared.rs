@@ -8,7 +8,7 @@ use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
 
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
-use backspool_runtime::{Piece, RangeMap, layout};
+use backspool_runtime::{Live, RangeMap, layout};
 use backspool_trace_format::{Address, Backing, Mapping, PAGE_SIZE, Protection, Span};
 use linux_raw_sys::general::{MAP_SHARED, PROT_READ};
 
@@ -18,15 +18,6 @@ use crate::kernel::Plain;
 /// From a live view to its copy.
 pub const TO_SEEN: u64 = layout::LIVE_TO_SEEN;
 const LIVE_VIEWS: Span = Span::new(layout::SHARED_VIEWS.start, TO_SEEN);
-
-#[derive(Clone, Copy, PartialEq)]
-struct Live(u64);
-
-impl Piece for Live {
-    fn advanced(self, bytes: u64) -> Self {
-        Self(self.0 + bytes)
-    }
-}
 
 #[derive(Default)]
 pub struct Views {
@@ -144,7 +135,8 @@ impl Image {
         mapped.inspect_err(|_| views.release(view))?;
         views.taken.insert(view, ());
         views.by_guest_address.insert(span, Live(view.start.0));
-        self.machine.expect_shared(span);
+        // SAFETY: `forget` tells the machine before it drops a view.
+        unsafe { self.machine.expect_shared(span, Live(view.start.0)) };
         Ok(())
     }
 

@@ -4,175 +4,28 @@
 //! the live view and what it has seen is logged. Then the instruction runs on the seen copy, just
 //! as it will in a replay. Last, what it changed is published, by compare-and-swap if it is atomic.
 
-use alloc::vec;
 use alloc::vec::Vec;
-use core::arch::asm;
-use core::{ptr, slice};
+use core::{mem, ptr, slice};
 
-use backspool_runtime::sys;
-use backspool_runtime::{Access, Exit, Machine, faults};
-use backspool_trace_format::{Address, PAGE_SIZE, Protection, Span};
+use backspool_runtime::{Access, CODE_WINDOW, Exit, Machine, faults, sys};
+use backspool_trace_format::{Address, Gpr, Protection, Span};
 
 use super::shared::TO_SEEN;
+use super::shared_copy::{exchange, publish, seen};
 use crate::image::{Image, Running};
-use crate::kernel::Plain;
 
-const LONGEST_INSTRUCTION: usize = 15;
+pub(super) const LONGEST_INSTRUCTION: u64 = 15;
 /// No memory operand is wider, the `xsave` family's aside.
 const WIDEST_OPERAND: usize = 64;
-
-/// What the image has seen of the live view at `live`.
-///
-/// # Safety
-/// The bytes must lie in one view, and the result must not outlive it or the run token.
-unsafe fn seen<'a>(live: u64, length: u64) -> &'a mut [u8] {
-    // SAFETY: every view has a private, writable copy there.
-    unsafe {
-        slice::from_raw_parts_mut(
-            ptr::with_exposed_provenance_mut((live + TO_SEEN) as usize),
-            length as usize,
-        )
-    }
-}
-
-/// A locked compare-and-swap of 1, 2, 4, 8 or 16 bytes.
-///
-/// # Safety
-/// The bytes must be writable and no Rust object's.
-pub unsafe fn exchange(address: u64, size: u64, old: u128, new: u128) -> bool {
-    let swapped: u8;
-    macro_rules! narrow {
-        ($instruction:literal) => {
-            asm!($instruction, "sete {swapped}", address = in(reg) address, new = in(reg) new as u64,
-                swapped = lateout(reg_byte) swapped, inout("rax") old as u64 => _, options(nostack))
-        };
-    }
-    // SAFETY: passed on to the caller. The compiler keeps rbx for itself, so that is put back.
-    unsafe {
-        match size {
-            1 => narrow!("lock cmpxchg [{address}], {new:l}"),
-            2 => narrow!("lock cmpxchg [{address}], {new:x}"),
-            4 => narrow!("lock cmpxchg [{address}], {new:e}"),
-            8 => narrow!("lock cmpxchg [{address}], {new:r}"),
-            _ => asm!("xchg rsi, rbx", "lock cmpxchg16b [rdi]", "sete r8b", "mov rbx, rsi",
-                in("rdi") address, inout("rsi") new as u64 => _, in("rcx") (new >> 64) as u64,
-                inout("rax") old as u64 => _, inout("rdx") (old >> 64) as u64 => _,
-                lateout("r8b") swapped, options(nostack)),
-        }
-    }
-    swapped != 0
-}
-
-/// Stores those words of `after` that differ from `before`, each in one piece.
-///
-/// # Safety
-/// The live view must be writable there.
-unsafe fn publish(live: u64, before: &[u8], after: &[u8]) {
-    let mut done = 0;
-    while done < after.len() {
-        let address = live as usize + done;
-        let size = 1 << (after.len() - done).min(8).ilog2().min(address.trailing_zeros());
-        let part = &after[done..done + size];
-        if part != &before[done..done + size] {
-            let mut word = 0u64;
-            word.bytes_mut()[..size].copy_from_slice(part);
-            // SAFETY: passed on to the caller, and each store is aligned.
-            unsafe {
-                match size {
-                    1 => ptr::with_exposed_provenance_mut::<u8>(address).write_volatile(word as u8),
-                    2 => {
-                        ptr::with_exposed_provenance_mut::<u16>(address).write_volatile(word as u16)
-                    }
-                    4 => {
-                        ptr::with_exposed_provenance_mut::<u32>(address).write_volatile(word as u32)
-                    }
-                    _ => ptr::with_exposed_provenance_mut::<u64>(address).write_volatile(word),
-                }
-            }
-        }
-        done += size;
-    }
-}
+const DIRECTION_FLAG: u64 = 1 << 10;
+/// Those of string instructions.
+const POINTERS: [Gpr; 2] = [Gpr::Rsi, Gpr::Rdi];
 
 fn needed(writes: bool) -> Protection {
     if writes { Protection::WRITE } else { Protection::READ }
 }
 
 impl Image {
-    /// Logs how one page differs from what was seen. False if it lies past the end of its file.
-    fn catch_up_page(&mut self, page: Address, live: u64) -> bool {
-        /// Equal words that are cheaper to log than to skip.
-        const BRIDGED: usize = 4;
-        let mut now = [[0u8; 8]; PAGE_SIZE as usize / 8];
-        // SAFETY: it writes only `now`, and the page is in a view.
-        let seen = unsafe {
-            if faults::copy_words(sys::output(&mut now), live, PAGE_SIZE) < PAGE_SIZE {
-                return false;
-            }
-            seen(live, PAGE_SIZE).as_chunks_mut::<8>().0
-        };
-        let mut next = 0;
-        while let Some(start) = (next..now.len()).find(|&word| now[word] != seen[word]) {
-            next = start + 1;
-            while let Some(word) =
-                (next..now.len().min(next + BRIDGED)).rfind(|&word| now[word] != seen[word])
-            {
-                next = word + 1;
-            }
-            seen[start..next].copy_from_slice(&now[start..next]);
-            self.journal.wrote(page + 8 * start as u64, now[start..next].as_flattened());
-        }
-        true
-    }
-
-    /// Catches up with `span`, which lies in the view at `live`. Fails with the address of a hole.
-    fn catch_up_view(&mut self, span: Span, live: u64) -> Result<(), Address> {
-        let mut now = [0; WIDEST_OPERAND];
-        if let Some(now) = now.get_mut(..span.length as usize) {
-            // SAFETY: it writes only `now`, and the span is in a view.
-            let is_same = unsafe {
-                faults::copy_words(sys::output(now), live, span.length) == span.length
-                    && now == seen(live, span.length)
-            };
-            if is_same {
-                return Ok(());
-            }
-        }
-        let pages = span.pages();
-        for page in (pages.start.0..pages.end().0).step_by(PAGE_SIZE as usize) {
-            if !self
-                .catch_up_page(Address(page), live.wrapping_add(page.wrapping_sub(span.start.0)))
-            {
-                return Err(span.start.max(Address(page)));
-            }
-        }
-        Ok(())
-    }
-
-    /// Reads what a replay will hold at `span`, having caught up with its shared parts.
-    pub fn read_as_replayed(&mut self, span: Span) -> Vec<u8> {
-        let mut bytes = vec![0; span.length as usize];
-        let mut done = 0;
-        for (part, live) in self.memory.shared.divide(span) {
-            let rest = &mut bytes[done..][..part.length as usize];
-            let length = match live {
-                None => self.machine.memory.read(part.start, rest),
-                Some(live) => {
-                    let end = self.catch_up_view(part, live).err().unwrap_or(part.end());
-                    // SAFETY: the part is in a view.
-                    rest.copy_from_slice(unsafe { seen(live, part.length) });
-                    (end.0 - part.start.0) as usize
-                }
-            };
-            done += length;
-            if length < rest.len() {
-                break;
-            }
-        }
-        bytes.truncate(done);
-        bytes
-    }
-
     /// The shared parts of `spans` that the guest may use as it wants to, with their live addresses.
     fn permitted_parts(&self, spans: &[(Span, bool)]) -> Vec<(Span, u64, bool)> {
         let mut parts = Vec::new();
@@ -232,11 +85,77 @@ impl Image {
                 publish(live, seen(live, part.length), placeholder(part));
                 seen(live, part.length).copy_from_slice(placeholder(part));
             }
+            self.machine.shared_memory_changed(part);
         }
         for &(part, ..) in parts {
             let _ = self.machine.memory.set_unprotected(part, false);
         }
         result
+    }
+
+    /// Logs what catching up has found. False if the instruction is no longer the one decoded.
+    fn commit_catching_up(&mut self) -> bool {
+        self.commit_effects();
+        !mem::take(&mut self.memory.has_new_instruction)
+    }
+
+    /// Catches up with the code that a unit at the pc may hold. Returns the instruction's bytes if
+    /// the machine cannot fetch them, since they run out of their view or their file.
+    fn catch_up_with_code(&mut self, instruction: Span) -> Option<Vec<u8>> {
+        if !self.memory.shared.touches(instruction) {
+            return None;
+        }
+        let window = Span::new(instruction.start, CODE_WINDOW as u64);
+        let is_fetched = self.memory.shared.live_span(instruction).is_some_and(|live| {
+            let (window, _) = self.memory.shared.within(window)[0];
+            self.catch_up_view(window, live).err().is_none_or(|hole| hole >= instruction.end())
+        });
+        (!is_fetched).then(|| self.read_as_replayed(instruction))
+    }
+
+    /// Runs a repeated string instruction with its pointers moved to the copy. `None` if it is not
+    /// of the usual kind, which goes upwards and stays in its views.
+    fn step_string(&mut self, accesses: [Option<Access>; 2]) -> Option<Exit> {
+        let mut moved = [None; 2];
+        for access in accesses.into_iter().flatten() {
+            let Access { span, writes, .. } = access;
+            if !self.memory.shared.touches(span) {
+                continue;
+            }
+            let live = self.memory.shared.live_span(span)?;
+            let pointer = usize::from(self.machine[Gpr::Rdi] == span.start.0);
+            // A low address may be the work of a 32-bit pointer.
+            let is_usual = self.machine[POINTERS[pointer]] == span.start.0
+                && self.machine[Gpr::Rsi] != self.machine[Gpr::Rdi]
+                && span.start.0 >> 32 != 0
+                && self.machine.flags & DIRECTION_FLAG == 0
+                && self.machine.memory.accessible(span, needed(writes)) == span.length;
+            is_usual.then_some(())?;
+            // What is overwritten need not be known, but the file must reach that far.
+            let skipped = if writes { span.length - 1 } else { 0 };
+            self.catch_up_view(Span::between(span.start + skipped, span.end()), live + skipped)
+                .ok()?;
+            moved[pointer] = Some((access, live));
+        }
+        moved.iter().flatten().next()?;
+        if !self.commit_catching_up() {
+            return Some(Exit::Arrived);
+        }
+        let moved = || POINTERS.into_iter().zip(moved).filter_map(|(at, part)| Some((at, part?)));
+        for (pointer, (_, live)) in moved() {
+            self.machine[pointer] = live + TO_SEEN;
+        }
+        let exit = self.machine.step();
+        for (pointer, (Access { span, writes, .. }, live)) in moved() {
+            let done = self.machine[pointer] - (live + TO_SEEN);
+            self.machine[pointer] = span.start.0 + done;
+            if writes {
+                // SAFETY: the guest may write that part of the view.
+                unsafe { faults::copy_words(live, live + TO_SEEN, done) };
+                self.machine.shared_memory_changed(span);
+            }
+        }
+        Some(exit)
     }
 
     /// Runs an instruction whose one operand lies in the view at `live`. `step` runs it on the copy.
@@ -250,7 +169,9 @@ impl Image {
         let length = access.span.length;
         loop {
             self.catch_up_view(access.span, live)?;
-            self.commit_effects();
+            if !self.commit_catching_up() {
+                return Ok(Exit::Arrived);
+            }
             // SAFETY: the operand is in a view.
             let copy = unsafe { seen(live, length) };
             if !access.writes {
@@ -278,16 +199,18 @@ impl Image {
                     }
                 }
             }
+            self.machine.shared_memory_changed(access.span);
             return Ok(exit);
         }
     }
 
     /// Runs the instruction at the pc. Fails with an access that must fault before it begins.
     fn step_shared(&mut self) -> Result<Exit, (Address, Protection)> {
-        let window = Span::new(self.machine.pc, LONGEST_INSTRUCTION as u64);
+        let window = Span::new(self.machine.pc, LONGEST_INSTRUCTION);
         let window =
             Span::new(window.start, self.machine.memory.accessible(window, Protection::EXECUTE));
-        let shared_code = self.memory.shared.touches(window).then(|| self.read_as_replayed(window));
+        let shared_code = self.catch_up_with_code(window);
+        self.commit_catching_up();
         let accesses = match &shared_code {
             Some(code) => self
                 .machine
@@ -298,8 +221,14 @@ impl Image {
         let (is_atomic, is_simple) =
             (accesses.atomic, accesses.redirectable && accesses.assist.is_none());
         let only = if let [access] = accesses.list[..] { Some(access) } else { None };
-        if let Some(access) = only.filter(|_| is_simple && !is_atomic) {
-            self.locate_page(access.span.start);
+        let first_two = [0, 1].map(|index| accesses.list.get(index).copied());
+        if accesses.repeats {
+            if let Some(exit) = shared_code.is_none().then(|| self.step_string(first_two)).flatten()
+            {
+                return Ok(exit);
+            }
+        } else if !is_atomic {
+            first_two.iter().flatten().for_each(|access| self.locate_page(access.span.start));
         }
         if let Some(access) = only
             && (is_atomic
@@ -340,7 +269,7 @@ impl Image {
         let touches = spans.iter().any(|(span, _)| self.memory.shared.touches(*span));
         if !touches
             && code.is_none()
-            && core::mem::replace(&mut self.memory.false_alarm, position) != position
+            && mem::replace(&mut self.memory.false_alarm, position) != position
         {
             return Ok(Exit::Arrived);
         }
@@ -348,7 +277,9 @@ impl Image {
         for &(part, live, writes) in &parts {
             self.catch_up_view(part, live).map_err(|hole| (hole, needed(writes)))?;
         }
-        self.commit_effects();
+        if !self.commit_catching_up() {
+            return Ok(Exit::Arrived);
+        }
         let exit = self.with_parts_open(&parts, |machine| step_code(machine, code));
         if exit != Exit::Shared {
             return Ok(exit);
