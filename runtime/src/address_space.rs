@@ -19,7 +19,7 @@ use crate::faults::{self, Fault};
 use crate::layout;
 use crate::range_map::{Piece, RangeMap};
 use crate::sys::{self, Errno, Sysno};
-use crate::undo::SavedPages;
+use crate::undo::{SavedPages, Slots};
 
 /// What is mapped at a span.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +47,7 @@ pub struct AddressSpace {
     pub(crate) guarded: RangeMap<()>,
     /// What pages held before they were first written, while writes can be undone.
     pub(crate) undo: SavedPages,
+    pub(crate) slots: Slots,
     /// Code from files that has never been writable, and so is what the file holds.
     unchanged: RangeMap<Region>,
     /// The last answer of [`Self::is_plain_data`], for all of its region.
@@ -97,6 +98,7 @@ impl AddressSpace {
             occupied,
             guarded,
             undo: Vec::new(),
+            slots: Slots::default(),
             unchanged,
             plain_data: Span::default(),
             stale_code: Vec::new(),
