@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use backspool_replay_engine::protocol::{Goal, Halt, Run};
 use backspool_trace_format::{NoteKind, Position};
 
-use crate::checkpoints::MAX_CHECKPOINTS;
+use crate::checkpoints::{MAX_CHECKPOINTS, process_overhead};
 use crate::error::despite_kills;
 use crate::index::{Cache, Stretch};
 use crate::timeline::{Runner, Timeline, at_ticks};
@@ -24,6 +24,10 @@ const HEARTBEAT: Duration = Duration::from_millis(10);
 const FEWEST_HEARTBEATS_IN_A_LEG: usize = 8;
 /// It leaves the rest of the checkpoints to follow the user.
 const MOST_LEGS: usize = MAX_CHECKPOINTS / 4 * 3;
+/// What a worker writes in a leg, beside the program's memory.
+const WORKERS_OWN_PAGES: u64 = 640 << 10;
+/// The share of the budget that may go on that and on page tables.
+const OVERHEAD_SHARE: f64 = 0.4;
 /// A leg with too few heartbeats ends when it has taken this many times as long as it should.
 const SLOWEST_LEG: u32 = 4;
 /// A recording with fewer legs is indexed again in no time.
@@ -103,6 +107,22 @@ struct Pass {
     frontier: Position,
 }
 
+/// The heartbeats at which legs end, latest first.
+///
+/// Neither measure of a replay's time is right alone: a busy machine stretches heartbeats, and ticks
+/// differ in cost. So a leg is `leg_ticks` long, but has no more than a quarter above its share of heartbeats.
+fn milestones(heartbeats: &[Position], in_a_leg: usize, leg_ticks: u64) -> Vec<Position> {
+    let (mut milestones, mut rest) = (Vec::new(), heartbeats);
+    while let Some(&last) = rest.last() {
+        milestones.push(last);
+        let within = rest.len()
+            - rest.partition_point(|it| it.ticks.0 < last.ticks.0.saturating_sub(leg_ticks));
+        let count = within.clamp(FEWEST_HEARTBEATS_IN_A_LEG, in_a_leg + in_a_leg / 4);
+        rest = &rest[..rest.len().saturating_sub(count)];
+    }
+    milestones
+}
+
 impl Shared {
     fn change(&self, change: impl FnOnce(&mut Agenda)) {
         change(&mut lock(&self.agenda));
@@ -120,6 +140,7 @@ impl Shared {
                 self.timeline.learn_from(&error);
             }
         }
+        self.timeline.checkpoints().frontier = self.timeline.end;
         self.change(|agenda| agenda.is_indexing = false);
         while self.await_turn().is_ok() {
             let is_idle = |it: &mut Agenda| it.unprepared.is_none() && !self.control.is_cancelled();
@@ -152,16 +173,27 @@ impl Shared {
         Ok(())
     }
 
+    /// Thinning leaves uneven gaps, so what checkpoints cost whatever they hold must fit from the start.
+    fn affordable_legs(&self) -> usize {
+        let image = self.timeline.trace().image(self.timeline.image);
+        let size = image.iter().flat_map(|image| &image.snapshots).map(|it| it.size).max();
+        let each = process_overhead(size.unwrap_or(0)) + WORKERS_OWN_PAGES;
+        let legs = self.timeline.settings.memory_budget as f64 * OVERHEAD_SHARE / each as f64;
+        (legs as usize).clamp(MOST_LEGS / 3, MOST_LEGS)
+    }
+
     fn plan(&self) -> Pass {
-        let Timeline { image, start, settings, .. } = &*self.timeline;
+        let Timeline { image, start, end, settings, .. } = &*self.timeline;
         let trace = self.timeline.trace();
         let notes = trace.notes(*image).take_while(|_| !self.control.is_cancelled());
         let heartbeats: Vec<Position> = (notes.map_while(|note| note.ok()))
             .filter(|note| note.kind == NoteKind::Heartbeat && note.position > *start)
             .map(|note| note.position)
             .collect();
-        let in_a_leg = heartbeats.len().div_ceil(MOST_LEGS).max(FEWEST_HEARTBEATS_IN_A_LEG);
-        let milestones: Vec<Position> = heartbeats.into_iter().rev().step_by(in_a_leg).collect();
+        let legs = self.affordable_legs();
+        let in_a_leg = heartbeats.len().div_ceil(legs).max(FEWEST_HEARTBEATS_IN_A_LEG);
+        let leg_ticks = (end.ticks.0 - start.ticks.0) / legs as u64;
+        let milestones = milestones(&heartbeats, in_a_leg, leg_ticks);
         let folder =
             settings.index_folder.as_ref().filter(|_| milestones.len() >= LEGS_WORTH_CACHING);
         let cache = folder.and_then(|folder| Cache::open(folder, trace, *image, &self.control));
@@ -189,12 +221,11 @@ impl Shared {
                 pass.cache.take_if(|cache| cache.store(number, &stretch).is_err());
                 timeline.index().push(stretch);
             }
-            if is_over {
-                break;
+            pass.frontier = if is_over { timeline.end } else { runner.position() };
+            if !is_over {
+                timeline.checkpoint_beyond_budget(&mut runner)?;
             }
-            pass.frontier = runner.position();
-            timeline.checkpoint(&mut runner)?;
-            timeline.make_room();
+            timeline.make_room(&runner, &|| self.await_turn().is_ok());
         }
         Ok(())
     }

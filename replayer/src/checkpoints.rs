@@ -5,10 +5,12 @@
 //! distance. That spaces them exponentially. Beyond a fraction of the recording all distances count
 //! the same, so that a jump to anywhere is about as quick.
 //!
-//! Checkpoints share pages. Each is charged for those that it alone held when it was made. When one
-//! goes, what that really frees is measured, and the next is charged for the rest.
+//! Checkpoints that come from one loading of the image share pages. Each is charged for those that it
+//! alone held when it was made. When one goes, what that really frees is measured, and its next of
+//! kin is charged for the rest.
 
 use std::collections::BTreeMap;
+use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use backspool_trace_format::Position;
@@ -24,6 +26,10 @@ const BYTES_MAPPED_PER_PAGE_TABLE_BYTE: u64 = 512;
 const NEAR: u64 = 1 << 14;
 /// Distances count as at most the length of the recording over this.
 const FAR_FRACTION: u64 = 16;
+/// Packing one with fewer bytes of its own is not worth a look.
+const WORTH_PACKING: u64 = 1 << 20;
+/// A line is costly if it takes more than the budget over this.
+const COSTLY_FRACTION: u64 = 16;
 
 /// What the kernel spends on a process that has so many bytes in memory.
 pub fn process_overhead(resident: u64) -> u64 {
@@ -36,6 +42,7 @@ pub struct Checkpoint {
     pub worker: Arc<Worker>,
     /// With the pages that it is charged for as its private ones.
     memory: Memory,
+    is_packed: bool,
 }
 
 impl Checkpoint {
@@ -55,12 +62,15 @@ pub struct Checkpoints {
     pub limit: u64,
     /// Where the user is, or is going.
     pub focus: Position,
+    /// How far the pass over the recording has got, or else the end. Those beyond it share nothing
+    /// with the pass's own, and may take one more copy of the program's memory until it gets there.
+    pub frontier: Position,
 }
 
 impl Checkpoints {
     /// None yet.
     pub fn new(end: Position, budget: u64) -> Self {
-        Self { parked: BTreeMap::new(), budget, limit: u64::MAX, end, focus: end }
+        Self { parked: BTreeMap::new(), budget, limit: u64::MAX, end, focus: end, frontier: end }
     }
 
     /// How many there are.
@@ -84,9 +94,14 @@ impl Checkpoints {
     }
 
     /// Adds a worker, unless there is one at its position.
-    pub fn park(&mut self, worker: Worker, memory: Memory) {
+    pub fn park(&mut self, worker: Worker, mut memory: Memory) {
+        // What it shares with a runner is nobody else's.
+        if !self.workers().any(|parked| parked.is_kin_of(&worker)) {
+            memory.private = memory.resident;
+        }
         let position = worker.position();
-        self.parked.entry(position).or_insert(Checkpoint { worker: Arc::new(worker), memory });
+        let checkpoint = Checkpoint { worker: Arc::new(worker), memory, is_packed: false };
+        self.parked.entry(position).or_insert(checkpoint);
     }
 
     /// Gives up one that no longer works.
@@ -101,11 +116,59 @@ impl Checkpoints {
         self.parked.retain(|&parked, _| parked <= position);
     }
 
+    fn is_too_large(&self, share: f64) -> bool {
+        let live = self.parked.values().map(|it| it.memory.resident).max().unwrap_or(0);
+        let ahead = self.parked.range((Excluded(self.frontier), Unbounded));
+        let ahead = ahead.map(|(_, it)| it.cost()).fold(0, u64::saturating_add).min(live);
+        let allowed = live as f64 + ahead as f64 + self.budget as f64 * share;
+        self.memory() as f64 > allowed.min(self.limit as f64 * share)
+    }
+
+    /// If they fill more than `share` of what they may, gives up each costly line that lies wholly
+    /// behind `pass`, whose own checkpoints now serve there.
+    pub fn discard_overtaken(&mut self, pass: &Worker, share: f64) {
+        let others = self.parked.values().filter(|it| !it.worker.is_kin_of(pass));
+        for member in Vec::from_iter(others.map(|it| Arc::clone(&it.worker))) {
+            let line = || self.parked.values().filter(|it| it.worker.is_kin_of(&member));
+            let cost = line().map(Checkpoint::cost).fold(0, u64::saturating_add);
+            if cost > self.budget / COSTLY_FRACTION
+                && line().all(|it| it.worker.position() <= pass.position())
+                && self.is_too_large(share)
+            {
+                self.parked.retain(|_, it| !it.worker.is_kin_of(&member));
+            }
+        }
+    }
+
+    /// The one to pack next, if they fill more than `share` of what they may. It is never offered again.
+    pub fn take_turn_to_pack(&mut self, share: f64) -> Option<Arc<Worker>> {
+        if !self.is_too_large(share) {
+            return None;
+        }
+        // Unpacking would slow the next step back.
+        let serving = self.before(self.focus).map(|worker| worker.position());
+        let behind = self.parked.range_mut(..self.frontier).map(|(_, checkpoint)| checkpoint);
+        let candidates = behind.filter(|it| {
+            !it.is_packed && it.worker.can_be_packed() && Some(it.worker.position()) != serving
+        });
+        let largest = candidates.filter(|it| it.memory.private >= WORTH_PACKING);
+        let largest = largest.max_by_key(|it| it.memory.private)?;
+        largest.is_packed = true;
+        Some(Arc::clone(&largest.worker))
+    }
+
+    /// Takes what packing saved off a checkpoint's charge, unless it has gone meanwhile.
+    pub fn credit(&mut self, worker: &Arc<Worker>, saved: u64) {
+        let parked = self.parked.get_mut(&worker.position());
+        if let Some(Checkpoint { memory, .. }) = parked.filter(|it| Arc::ptr_eq(&it.worker, worker))
+        {
+            memory.private = memory.private.saturating_sub(saved);
+        }
+    }
+
     /// Takes out the least useful, if they fill more than `share` of what they may.
     pub fn take_surplus(&mut self, share: f64) -> Option<Checkpoint> {
-        let live = self.parked.values().map(|it| it.memory.resident).max()?;
-        let allowed = live as f64 + self.budget as f64 * share;
-        let is_too_large = self.memory() as f64 > allowed.min(self.limit as f64 * share);
+        let is_too_large = self.is_too_large(share);
         if !is_too_large && self.len() as f64 <= MAX_CHECKPOINTS as f64 * share {
             return None;
         }
@@ -119,9 +182,12 @@ impl Checkpoints {
         self.parked.remove(&least_useful(&positions, gain, self.focus, self.end)?)
     }
 
-    /// Charges the next for what did not go with one that was taken out.
+    /// Charges the next of kin for what did not go with one that was taken out.
     pub fn bequeath(&mut self, gone: &Checkpoint, freed: u64) {
-        if let Some((_, next)) = self.parked.range_mut(gone.worker.position()..).next() {
+        let kin = self.parked.values_mut().filter(|it| it.worker.is_kin_of(&gone.worker));
+        let is_too_early = |it: &Checkpoint| it.worker.position() < gone.worker.position();
+        if let Some(next) = kin.reduce(|heir, later| if is_too_early(heir) { later } else { heir })
+        {
             let pages = next.memory.private.saturating_add(gone.memory.private);
             next.memory.private = pages.saturating_sub(freed).min(next.memory.resident);
         }

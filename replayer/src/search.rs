@@ -98,7 +98,7 @@ pub fn latest(
     }
     if more {
         thread::scope(|scope| {
-            for _ in 1..timeline.settings.parallelism {
+            for _ in 1..timeline.searchers() {
                 scope.spawn(|| while search.next_interval() {});
             }
             while search.next_interval() {}

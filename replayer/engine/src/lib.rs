@@ -13,6 +13,7 @@ mod effects;
 mod events;
 mod image;
 mod link;
+mod packing;
 mod prober;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 pub mod probes;

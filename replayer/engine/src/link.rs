@@ -33,10 +33,16 @@ impl Rights {
 pub struct Link(pub Descriptor);
 
 impl Link {
-    /// Calls `sendmsg` or `recvmsg` until all the bytes have gone, with `rights` on the first.
+    /// Calls `sendmsg` or `recvmsg` until all the bytes have gone.
     ///
     /// # Safety
     /// `bytes` must be readable, or for `recvmsg` writable.
+    pub unsafe fn transfer_bare(&self, call: Sysno, bytes: *mut [u8]) {
+        // SAFETY: passed on to the caller.
+        unsafe { self.transfer(call, bytes, None) }
+    }
+
+    /// As [`Self::transfer_bare`], with `rights` on the first byte.
     unsafe fn transfer(&self, call: Sysno, bytes: *mut [u8], mut rights: Option<&mut Rights>) {
         let mut done = 0;
         while done < bytes.len() {

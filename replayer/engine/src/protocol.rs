@@ -75,6 +75,10 @@ pub enum Command {
     Read(Span),
     /// Leaves the trace for good. Answered with [`Reply::LegEnd`].
     Detour(Leg),
+    /// Answered with the bare bytes of these writable pages, which it then frees.
+    Surrender(Vec<Span>),
+    /// The bytes of these pages follow, as they were surrendered. Not answered.
+    Refill(Vec<Span>),
     /// Answers [`Reply::NeedBatch`]. So many bytes of frames follow: none past the last batch.
     Batch(u32),
     /// Answers [`Reply::NeedFile`]. Carries a sealed memfd.

@@ -12,7 +12,7 @@ use crate::image::{Checked, Image};
 use crate::link::Link;
 use crate::protocol::{Command, FIRST_SOCKET, Footprint, Halt, Progress, Reply};
 use crate::slice::Outcome;
-use crate::{effects, sandbox, slice};
+use crate::{effects, packing, sandbox, slice};
 
 struct Worker {
     image: Image,
@@ -98,6 +98,14 @@ impl Worker {
                 return Ok(Some(Reply::Memory(effects::read(&image.machine.memory, span))));
             }
             Command::Detour(leg) => return Ok(Some(Reply::LegEnd(image.take_leg(leg).into()))),
+            Command::Surrender(runs) => {
+                packing::surrender(&mut image.machine.memory, &runs, &image.link);
+                return Ok(None);
+            }
+            Command::Refill(runs) => {
+                packing::refill(&mut image.machine.memory, &runs, &image.link);
+                return Ok(None);
+            }
             Command::Batch(_) | Command::File => panic!("nothing was asked for"),
         };
         self.is_at_fork = matches!(halt, Halt::Fork(_));

@@ -229,12 +229,16 @@ impl Timeline {
 
     /// Leaves a checkpoint where the runner stands.
     pub fn checkpoint(&self, runner: &mut Runner) -> Result<()> {
+        self.checkpoint_beyond_budget(runner).inspect(|()| self.evict(1.0))
+    }
+
+    /// [`Self::checkpoint`] for a caller that makes room itself.
+    pub fn checkpoint_beyond_budget(&self, runner: &mut Runner) -> Result<()> {
         if self.parked_before(runner.position()) != Some(runner.position()) {
             let memory = runner.memory();
             let copy = self.fork(&runner.worker)?;
             self.checkpoints().park(copy, memory);
             runner.before = runner.worker.footprint();
-            self.evict(1.0);
         }
         runner.replayed = Duration::ZERO;
         Ok(())
@@ -246,8 +250,20 @@ impl Timeline {
         self.evict(1.0);
     }
 
-    /// Gives up checkpoints until there is room for some more.
-    pub fn make_room(&self) {
+    /// Makes room for some more checkpoints behind `pass`: by packing them, for as long as `goes_on`
+    /// says so, and only then by giving some up.
+    pub fn make_room(&self, pass: &Runner, goes_on: &dyn Fn() -> bool) {
+        self.checkpoints().frontier = pass.position();
+        self.checkpoints().discard_overtaken(&pass.worker, BACKGROUND_SHARE);
+        while goes_on() {
+            let Some(worker) = self.checkpoints().take_turn_to_pack(BACKGROUND_SHARE) else {
+                break;
+            };
+            // One that has died is given up when it is next needed.
+            if let Ok(saved) = worker.pack(goes_on) {
+                self.checkpoints().credit(&worker, saved);
+            }
+        }
         self.evict(BACKGROUND_SHARE);
     }
 
@@ -258,6 +274,7 @@ impl Timeline {
         loop {
             let Some(surplus) = self.checkpoints().take_surplus(share) else { return };
             let freed = surplus.worker.measure_memory().map_or(0, |memory| memory.private);
+            let freed = freed + surplus.worker.packed_size();
             self.checkpoints().bequeath(&surplus, freed);
             // Until it is gone, the pages that it shares would not count as the next one's own.
             if Arc::strong_count(&surplus.worker) == 1 {

@@ -140,6 +140,11 @@ impl Link {
         receive(|bytes| (&self.0).read(bytes), patience)
     }
 
+    /// Receives bytes that are no reply.
+    pub fn receive_bytes(&self, bytes: &mut [u8], patience: &mut Patience<'_>) -> Result<()> {
+        fill(bytes, |bytes| (&self.0).read(bytes), patience)
+    }
+
     /// Receives a worker's first reply.
     pub fn receive_first(&self, patience: &mut Patience<'_>) -> Result<(Reply, Credentials)> {
         let mut credentials = Credentials::default();
@@ -148,27 +153,32 @@ impl Link {
     }
 }
 
+fn fill(
+    mut bytes: &mut [u8],
+    mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
+    patience: &mut Patience<'_>,
+) -> Result<()> {
+    while !bytes.is_empty() {
+        match patience.retry(|| read(bytes))? {
+            0 => return Err(io::Error::from(ErrorKind::UnexpectedEof).into()),
+            count => bytes = &mut bytes[count..],
+        }
+    }
+    Ok(())
+}
+
 fn receive(
     mut read: impl FnMut(&mut [u8]) -> io::Result<usize>,
     patience: &mut Patience<'_>,
 ) -> Result<Reply> {
-    let mut fill = |mut bytes: &mut [u8]| -> Result<()> {
-        while !bytes.is_empty() {
-            match patience.retry(|| read(bytes))? {
-                0 => return Err(io::Error::from(ErrorKind::UnexpectedEof).into()),
-                count => bytes = &mut bytes[count..],
-            }
-        }
-        Ok(())
-    };
     let mut header = [0; 4];
-    fill(&mut header)?;
+    fill(&mut header, &mut read, patience)?;
     let size = u32::from_le_bytes(header) as usize;
     if size > MAX_MESSAGE_SIZE {
         return Err(WorkerFault::Protocol.into());
     }
     let mut record = AlignedVec::<16>::new();
     record.resize(size, 0);
-    fill(&mut record)?;
+    fill(&mut record, read, patience)?;
     decode(&record).map_err(|_| WorkerFault::Protocol.into())
 }

@@ -2,13 +2,14 @@
 
 mod family;
 mod link;
+mod packing;
 mod supply;
 mod usage;
 
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
 
 use backspool_replay_engine::detour::{Leg, LegEnd};
 use backspool_replay_engine::protocol::{
@@ -21,6 +22,7 @@ use nix::unistd::Pid;
 
 use self::family::Family;
 use self::link::{Link, Patience, WAIT, check_memory, is_hangup, resident_size};
+use self::packing::Parcel;
 use self::supply::Supply;
 pub use self::usage::{Roll, Usage};
 use crate::{Control, Divergence, Error, Probes, Result, WorkerFault, lock};
@@ -52,6 +54,10 @@ pub struct Worker {
     position: Position,
     anchors: Vec<Position>,
     footprint: Footprint,
+    /// The worker that loaded the image, and whose descendants share pages. A blank one has none.
+    line: Option<Pid>,
+    /// The pages that it has handed over. Whoever talks to a parked worker holds this.
+    parcels: Mutex<Vec<Arc<Parcel>>>,
     /// Whether a command has gone unanswered.
     is_busy: AtomicBool,
 }
@@ -75,6 +81,8 @@ impl Worker {
             position: Position::default(),
             anchors: Vec::new(),
             footprint: Footprint::default(),
+            line: None,
+            parcels: Mutex::default(),
             is_busy: AtomicBool::new(false),
         };
         let greeting = worker.link.receive_first(&mut Patience::new(Some(pid), None));
@@ -159,6 +167,18 @@ impl Worker {
 
     /// Makes a copy of a worker that is standing still.
     pub fn fork(&self) -> Result<Self> {
+        let parcels = lock(&self.parcels);
+        let (copy, packed) = (self.fork_as_it_is()?, parcels.clone());
+        drop(parcels);
+        copy.refill(&packed).map(|()| copy)
+    }
+
+    /// Whether the two come from one loading of the image, and so may share pages.
+    pub fn is_kin_of(&self, other: &Self) -> bool {
+        self.line == other.line
+    }
+
+    fn fork_as_it_is(&self) -> Result<Self> {
         let (link, socket) = Link::pair()?;
         let mut patience = Patience::new(Some(self.pid), None);
         let turn = lock(&self.family.fork_turn);
@@ -180,6 +200,8 @@ impl Worker {
                 position: self.position,
                 anchors: self.anchors.clone(),
                 footprint: Footprint { touched: 0, ..self.footprint },
+                line: self.line.or(Some(pid)),
+                parcels: Mutex::default(),
                 is_busy: AtomicBool::new(false),
             }),
             (Reply::Refused(errno), _) => Err(io::Error::from_raw_os_error(errno).into()),

@@ -10,8 +10,8 @@ use backspool_tests::Scratch;
 use backspool_trace_format::*;
 
 use crate::support::{
-    Recorded, breaking_at, count, hits_backwards, hits_forwards, register, run, seek, settings,
-    wait_until,
+    Recorded, breaking_at, count, hits_backwards, hits_forwards, read, register, run, seek,
+    settings, wait_until,
 };
 
 static LONG_RUN: LazyLock<Recorded> =
@@ -159,4 +159,28 @@ fn checkpoints_stay_within_their_budget() {
     }
     replay.set_memory_budget(0);
     assert!(replay.statistics().checkpoint_memory <= PROGRAM_MEMORY, "{:?}", replay.statistics());
+}
+
+#[test]
+fn checkpoints_are_packed_before_any_is_given_up_and_show_the_same_memory() {
+    // It rewrites all of its 8 MiB between any two checkpoints.
+    let recorded = Recorded::new("long_run.c", &["3000", "8", "64"]);
+    let memory_budget = 36 << 20;
+    let mut replay =
+        recorded.replay_with(Settings { memory_budget, use_snapshots: false, ..settings() });
+    wait_until("the index is complete", || !replay.statistics().is_indexing);
+    let statistics = replay.statistics();
+    assert!(statistics.checkpoints as u64 > memory_budget / (8 << 20) + 3, "{statistics:?}");
+    let (mut expected, end) = (recorded.replay_with(plain()), replay.end());
+    let writable_memory = |replay: &Replay| {
+        let writable =
+            replay.mappings().iter().filter(|it| it.protection.allows(Protection::WRITE));
+        Vec::from_iter(writable.map(|mapping| read(replay, mapping.span)))
+    };
+    for fifth in [1, 3] {
+        let position = Position { ticks: Ticks(end.ticks.0 / 5 * fifth), pc: Address(0) };
+        seek(&mut replay, position);
+        seek(&mut expected, position);
+        assert!(writable_memory(&replay) == writable_memory(&expected), "at {position}");
+    }
 }

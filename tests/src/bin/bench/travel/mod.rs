@@ -22,6 +22,8 @@ use crate::table::{self, mebibytes, milliseconds};
 const JUMPS: u64 = 40;
 /// For a program whose jumps take seconds.
 const SLOW_JUMPS: u64 = 5;
+/// The pass keeps checkpoints a little under their 2 GiB.
+const FULL_BUDGET: u64 = (2 << 30) / 10 * 9;
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -89,7 +91,7 @@ fn searches_with_no_index(program: Program, recorded: &Recorded, uses_cpu_time: 
 }
 
 /// Waits for each index. That of the long recording is given up once the rest are done and its
-/// checkpoints have filled their budget, since from then on it only thins them.
+/// checkpoints have filled their budget, since from then on it only packs or thins them.
 fn await_indexes(sessions: &mut Vec<(Program, Session<'_>)>) {
     let mut waiting: Vec<usize> = (0..sessions.len()).collect();
     while !waiting.is_empty() {
@@ -98,16 +100,16 @@ fn await_indexes(sessions: &mut Vec<(Program, Session<'_>)>) {
         waiting.retain(|&index| {
             let (program, session) = &mut sessions[index];
             let statistics = session.statistics();
-            let [checkpoints, stretches] =
-                ["checkpoints", "indexedStretches"].map(|it| statistics[it].as_u64().unwrap_or(0));
-            let is_thinning = checkpoints * 9 < stretches * 8;
+            let [checkpoints, size, stretches] =
+                ["checkpoints", "checkpointMemory", "indexedStretches"]
+                    .map(|it| statistics[it].as_u64().unwrap_or(0));
             if statistics["indexing"] == false {
                 note(
                     *program,
                     "Indexing in the background, CPU time",
                     &seconds(session.cpu_time()),
                 );
-            } else if !(*program == Program::Long && is_last && is_thinning) {
+            } else if !(*program == Program::Long && is_last && size >= FULL_BUDGET) {
                 return true;
             }
             let memory = mebibytes(session.memory());
