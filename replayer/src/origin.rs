@@ -1,11 +1,16 @@
 //! Where an image starts and ends, and how a worker gets to its start.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
+
 use backspool_replay_engine::protocol::{BatchId, Command, Goal, Halt, Restoration, Run};
 use backspool_trace_format::file::{Image, Snapshot, Trace};
 use backspool_trace_format::{ImageId, Origin, Position};
 
 use crate::worker::Worker;
 use crate::{Control, Error, Result, WorkerFault, events};
+
+/// How many images this process has begun to replay, from any trace.
+pub static IMAGES_STARTED: AtomicUsize = AtomicUsize::new(0);
 
 /// The image that forked this one, if the trace has it.
 pub fn forking_parent<'a>(trace: &'a Trace, image: &Image) -> Option<&'a Image> {
@@ -67,6 +72,7 @@ pub fn start(
             None => ancestor = parent,
         }
     };
+    IMAGES_STARTED.fetch_add(1 + forked.len(), Ordering::Relaxed);
     let mut worker = blank.fork()?;
     worker.load(&first_command, control)?;
     let run = Run { goal: Goal::Fork, limit: None, hit_at_start: false, send_output: false };

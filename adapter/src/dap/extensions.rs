@@ -39,6 +39,7 @@ impl Adapter {
         Ok(json!({
             "indexing": statistics.is_indexing,
             "indexedStretches": statistics.indexed_stretches,
+            "processesReplayed": statistics.images_started,
             "checkpoints": statistics.checkpoints,
             "checkpointMemory": statistics.checkpoint_memory,
         }))

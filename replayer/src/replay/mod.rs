@@ -52,6 +52,8 @@ pub struct Statistics {
     pub ticks_replayed: u64,
     /// The workers that have been forked.
     pub forks: u64,
+    /// The images that this whole process has begun to replay.
+    pub images_started: usize,
 }
 
 impl Replay {
@@ -151,6 +153,7 @@ impl Replay {
             checkpoint_memory: checkpoints.memory(),
             indexed_stretches: self.timeline.index().len(),
             is_indexing: self.background.is_indexing(),
+            images_started: crate::origin::IMAGES_STARTED.load(Ordering::Relaxed),
             forks: self.timeline.forks.load(Ordering::Relaxed),
             ticks_replayed: self.timeline.ticks_replayed.load(Ordering::Relaxed),
         }

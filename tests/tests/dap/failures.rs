@@ -119,6 +119,7 @@ fn the_failure_is_picked_out_of_200_processes() {
     let processes = editor.ask("__backspool_processes", json!({}))["processes"].take();
     let processes = processes.as_array().unwrap();
     assert!(processes.len() >= 200, "{}", processes.len());
+    assert_eq!(editor.ask("__backspool_statistics", json!({}))["processesReplayed"], 1);
     let other = processes.iter().rfind(|process| process["name"] == "true").unwrap();
     let mut other_editor =
         Editor::open(&scratch, json!({"trace": recording.trace, "process": other["id"]}));
