@@ -24,6 +24,9 @@ pub const SITE: u64 = BLOCK + 0xa0;
 pub const LEAVE: u64 = BLOCK + 0xa8;
 /// The runtime's own slots start here.
 pub const RUNTIME_SLOTS: u64 = BLOCK + 0xb0;
+/// The guest's rax while an atomic instruction is passed on to shared memory. Four words of that
+/// code's own follow.
+pub const ATOMIC_RAX: u64 = BLOCK + 0xe80;
 /// A page that [sieves](crate::Program::sieve) may use as they like.
 pub const SIEVE_SLOTS: u64 = BLOCK + 0x1000;
 /// A byte for each [feature](backspool_trace_format::Feature), which a recording sets when it runs.

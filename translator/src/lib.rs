@@ -26,6 +26,7 @@ mod probes;
 mod rewrite;
 mod select;
 mod shared;
+mod shared_atomic;
 mod shared_code;
 mod unit;
 

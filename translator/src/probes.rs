@@ -18,6 +18,7 @@ use crate::assembler::{Assembler, Memory, RCX, SCRATCH};
 use crate::rewrite::Location;
 use crate::select::Kind;
 use crate::shared::Operand;
+use crate::shared_atomic::can_be_undone;
 use crate::unit::{Emitter, leave};
 
 const JUMP_LENGTH: u64 = 5;
@@ -132,7 +133,7 @@ impl Emitter<'_> {
         }
         let is_plain = kind == Kind::Plain
             && is_redirectable(instruction, &accesses)
-            && !is_atomic(instruction);
+            && (!is_atomic(instruction) || can_be_undone(instruction));
         let is_branch = matches!(kind, Kind::IndirectJump | Kind::IndirectCall);
         for used in accesses {
             let location = Location {
@@ -146,7 +147,7 @@ impl Emitter<'_> {
                 (Reason::Shared, size) => {
                     let is_simple = self.request.options.chain
                         && (is_plain || is_branch && !writes(used.access()));
-                    match Operand::new(size, used.access()).filter(|_| is_simple) {
+                    match Operand::new(instruction, size, used.access()).filter(|_| is_simple) {
                         Some(operand) => self.use_shared_memory(index, location, operand),
                         None => self.shared_filter(instruction, location),
                     }

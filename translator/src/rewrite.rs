@@ -197,14 +197,14 @@ impl Emitter<'_> {
             [false, true] => Some(COUNTER),
             [false, false] => None,
         };
-        let mut spot = Spot { counter_parked: u8::from(stolen == [true; 2]), ..Spot::default() };
+        let mut spot = Spot { parked: u8::from(stolen == [true; 2]), ..Spot::default() };
         if in_scratch == Some(COUNTER) {
             rename_counter_to_scratch(&mut instruction);
         }
         if let Some(guest) = in_scratch.filter(|&guest| usage.read & bit(guest) != 0) {
             self.fetch(guest);
         }
-        if spot.counter_parked != 0 {
+        if spot.parked != 0 {
             self.out.hot.store(Memory::slot(abi::COUNTER), COUNTER);
             self.out.hot.load(COUNTER, slot(COUNTER));
         }
@@ -237,7 +237,7 @@ impl Emitter<'_> {
             self.out.hot.store(slot(guest), SCRATCH);
             self.out.scratch_holds = Some(guest);
         }
-        if spot.counter_parked != 0 {
+        if spot.parked != 0 {
             if usage.written & bit(COUNTER) != 0 {
                 self.out.hot.store(slot(COUNTER), COUNTER);
             }

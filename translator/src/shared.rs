@@ -9,31 +9,33 @@ use backspool_trace_format::Address;
 use iced_x86::{Instruction, OpAccess};
 
 use crate::abi::{self, Reason};
+use crate::access::is_atomic;
 use crate::assembler::{Assembler, Memory, RCX, SCRATCH};
 use crate::rewrite::Location;
 use crate::select::Kind;
 use crate::unit::{Emitter, Spot, leave};
 
-const OPERAND: Memory = Memory::slot(abi::OPERAND);
+pub const OPERAND: Memory = Memory::slot(abi::OPERAND);
 pub const GUEST_RCX: Memory = Memory::slot(abi::BORROWED);
 /// Holds the page's tag, and then the operand's live address.
-const SPARE: u64 = abi::SAVED_RCX;
+pub const SPARE: u64 = abi::SAVED_RCX;
 
 /// An operand that is moved in whole words.
 #[derive(Clone, Copy)]
 pub struct Operand {
-    size: usize,
+    pub size: usize,
     reads: bool,
     writes: bool,
 }
 
 impl Operand {
     /// `None` for a write that may leave some bytes alone, which another process may be changing.
-    pub fn new(size: usize, access: OpAccess) -> Option<Self> {
+    pub fn new(instruction: &Instruction, size: usize, access: OpAccess) -> Option<Self> {
         let (reads, writes) = match access {
             OpAccess::Read | OpAccess::CondRead => (true, false),
             OpAccess::Write => (false, true),
             OpAccess::ReadWrite => (true, true),
+            _ if is_atomic(instruction) => (true, true),
             _ => return None,
         };
         size.is_power_of_two().then_some(Self { size, reads, writes })
@@ -44,7 +46,7 @@ impl Operand {
     }
 
     /// Loads a word of it through the address in `slot`.
-    fn load(self, code: &mut Assembler, register: u8, slot: Memory, offset: i32) {
+    pub fn load(self, code: &mut Assembler, register: u8, slot: Memory, offset: i32) {
         let opcode: &[u8] = match self.size {
             1 => &[0x0f, 0xb6], // movzx
             2 => &[0x0f, 0xb7],
@@ -54,12 +56,13 @@ impl Operand {
         code.with_memory(self.size >= 8, opcode, register, Memory::at(register, offset));
     }
 
-    /// Stores a word of it from rcx to the live view.
-    fn pass_on(self, code: &mut Assembler, offset: i32) {
-        code.load(SCRATCH, Memory::slot(SPARE));
+    /// Emits an instruction that writes a word of it from rcx, through the scratch register.
+    /// `opcode` is that for more than a byte.
+    pub fn write(self, code: &mut Assembler, opcode: &[u8], offset: i32) {
+        let mut opcode = opcode.to_vec();
+        opcode.last_mut().into_iter().for_each(|last| *last -= u8::from(self.size == 1));
         code.bytes(if self.size == 2 { &[0x66] } else { &[] });
-        let opcode = if self.size == 1 { 0x88 } else { 0x89 };
-        code.with_memory(self.size >= 8, &[opcode], RCX, Memory::at(SCRATCH, offset));
+        code.with_memory(self.size >= 8, &opcode, RCX, Memory::at(SCRATCH, offset));
     }
 }
 
@@ -99,7 +102,10 @@ impl Emitter<'_> {
         self.find_views(operand, private, slow);
         self.compare_views(&instruction, operand, slow);
         if self.unit[index].kind == Kind::Plain {
-            self.run_on_copy(&instruction, operand);
+            match is_atomic(&instruction) {
+                true => self.run_atomically(&instruction, operand, slow),
+                false => self.run_on_copy(&instruction, operand),
+            }
             if let Some(next) = self.unit.get_mut(index + 1) {
                 next.is_label = true;
             }
@@ -163,7 +169,8 @@ impl Emitter<'_> {
             let code = &mut self.out.hot;
             for offset in operand.offsets() {
                 operand.load(code, RCX, OPERAND, offset);
-                operand.pass_on(code, offset);
+                code.load(SCRATCH, Memory::slot(SPARE));
+                operand.write(code, &[0x89], offset);
             }
             code.load(RCX, GUEST_RCX);
         }

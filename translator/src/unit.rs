@@ -115,8 +115,8 @@ pub struct Spot {
     pub(crate) guest: u16,
     /// Not zero if the stretch is instructions of unchanged length, one after the other.
     pub(crate) copied: u8,
-    /// Not zero if r11 holds the guest's value.
-    pub(crate) counter_parked: u8,
+    /// One if r11 holds the guest's value, or [`Self::RAX_PARKED`].
+    pub(crate) parked: u8,
     /// One more than the number of the borrowed register, or zero.
     pub(crate) borrowed: u8,
     /// Not zero if the stretch starts with a landing.
@@ -130,11 +130,15 @@ pub struct Fault {
     pub guest_offset: u64,
     /// Whether the tick counter is in its [slot](abi::COUNTER) rather than r11.
     pub counter_parked: bool,
+    /// Whether rax is in [`ATOMIC_RAX`](abi::ATOMIC_RAX).
+    pub rax_parked: bool,
     /// A register whose value is in [`BORROWED`](abi::BORROWED).
     pub borrowed: Option<Gpr>,
 }
 
 impl Spot {
+    pub(crate) const RAX_PARKED: u8 = 2;
+
     /// Explains a fault at `host_offset` in the unit that has these spots.
     pub fn explain(spots: &[Self], host_offset: u64) -> Option<Fault> {
         let after = spots.partition_point(|spot| u64::from(spot.host) <= host_offset);
@@ -142,7 +146,8 @@ impl Spot {
         let into_copy = if spot.copied == 0 { 0 } else { host_offset - u64::from(spot.host) };
         Some(Fault {
             guest_offset: u64::from(spot.guest) + into_copy,
-            counter_parked: spot.counter_parked != 0,
+            counter_parked: spot.parked == 1,
+            rax_parked: spot.parked == Self::RAX_PARKED,
             borrowed: spot.borrowed.checked_sub(1).map(|number| Gpr::ALL[usize::from(number)]),
         })
     }

@@ -311,6 +311,9 @@ impl Machine {
         if let Some(register) = state.borrowed {
             self[register] = *self.fixed(abi::BORROWED);
         }
+        if state.rax_parked {
+            self[Gpr::Rax] = *self.fixed(abi::ATOMIC_RAX);
+        }
         let address = fault.signal.address;
         match u32::from(fault.signal.number) {
             SIGILL | SIGFPE | SIGTRAP => fault.signal.address = pc,

@@ -43,6 +43,7 @@ pub struct Memory {
     false_alarm: Position,
     /// Whether catching up with shared memory has changed the instruction at the pc.
     has_new_instruction: bool,
+    last_stale_page: Address,
 }
 
 impl Image {

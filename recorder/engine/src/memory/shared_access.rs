@@ -227,7 +227,7 @@ impl Image {
             {
                 return Ok(exit);
             }
-        } else if !is_atomic {
+        } else {
             first_two.iter().flatten().for_each(|access| self.locate_page(access.span.start));
         }
         if let Some(access) = only

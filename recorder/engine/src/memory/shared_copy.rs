@@ -3,7 +3,7 @@
 use alloc::vec;
 use alloc::vec::Vec;
 use core::arch::asm;
-use core::{ptr, slice};
+use core::{mem, ptr, slice};
 
 use backspool_runtime::{CODE_WINDOW, faults, sys};
 use backspool_trace_format::{Address, PAGE_SIZE, Span};
@@ -12,6 +12,9 @@ use super::shared::TO_SEEN;
 use super::shared_access::LONGEST_INSTRUCTION;
 use crate::image::Image;
 use crate::kernel::Plain;
+
+/// How much is caught up with at least. The rest of a busy page may change again before it is read.
+const BLOCK: u64 = 256;
 
 /// What the image has seen of the live view at `live`.
 ///
@@ -103,17 +106,19 @@ unsafe fn is_as_seen(live: u64, length: u64) -> bool {
 }
 
 impl Image {
-    /// Logs how one page differs from what was seen. False if it lies past the end of its file.
-    fn catch_up_page(&mut self, page: Address, live: u64) -> bool {
+    /// Logs how whole words of one page differ from what was seen. False if it lies past the end
+    /// of its file.
+    fn catch_up_words(&mut self, span: Span, live: u64) -> bool {
         /// Equal words that are cheaper to log than to skip.
         const BRIDGED: usize = 4;
         let mut now = [[0u8; 8]; PAGE_SIZE as usize / 8];
-        // SAFETY: it writes only `now`, and the page is in a view.
+        let now = &mut now[..span.length as usize / 8];
+        // SAFETY: it writes only `now`, and the span is in a view.
         let seen = unsafe {
-            if faults::copy_words(sys::output(&mut now), live, PAGE_SIZE) < PAGE_SIZE {
+            if faults::copy_words(sys::output(now), live, span.length) < span.length {
                 return false;
             }
-            seen(live, PAGE_SIZE).as_chunks_mut::<8>().0
+            seen(live, span.length).as_chunks_mut::<8>().0
         };
         let mut next = 0;
         while let Some(start) = (next..now.len()).find(|&word| now[word] != seen[word]) {
@@ -124,7 +129,7 @@ impl Image {
                 next = word + 1;
             }
             seen[start..next].copy_from_slice(&now[start..next]);
-            let change = Span::between(page + 8 * start as u64, page + 8 * next as u64);
+            let change = Span::new(span.start + 8 * start as u64, 8 * (next - start) as u64);
             self.journal.wrote(change.start, now[start..next].as_flattened());
             self.machine.shared_memory_changed(change);
             let instruction = Span::new(self.machine.pc, LONGEST_INSTRUCTION);
@@ -139,13 +144,18 @@ impl Image {
         if span.length <= CODE_WINDOW as u64 && unsafe { is_as_seen(live, span.length) } {
             return Ok(());
         }
+        // A page that is out of date twice in a row is probably being read through.
         let pages = span.pages();
-        for page in (pages.start.0..pages.end().0).step_by(PAGE_SIZE as usize) {
-            if !self
-                .catch_up_page(Address(page), live.wrapping_add(page.wrapping_sub(span.start.0)))
-            {
-                return Err(span.start.max(Address(page)));
+        let is_scan = mem::replace(&mut self.memory.last_stale_page, pages.start) == pages.start;
+        let block = if is_scan { PAGE_SIZE } else { BLOCK };
+        let (mut start, end) = (span.start.0 & !(block - 1), span.end().0.next_multiple_of(block));
+        while start < end {
+            let part =
+                Span::between(Address(start), Address(end.min((start | (PAGE_SIZE - 1)) + 1)));
+            if !self.catch_up_words(part, live.wrapping_add(start.wrapping_sub(span.start.0))) {
+                return Err(span.start.max(part.start));
             }
+            start = part.end().0;
         }
         Ok(())
     }
