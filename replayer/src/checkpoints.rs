@@ -93,6 +93,11 @@ impl Checkpoints {
         self.parked.range(..=target).next_back().map(|(_, checkpoint)| &checkpoint.worker)
     }
 
+    /// The position of the first at or after `target`.
+    pub fn after(&self, target: Position) -> Option<Position> {
+        self.parked.range(target..).next().map(|(&position, _)| position)
+    }
+
     /// Adds a worker, unless there is one at its position.
     pub fn park(&mut self, worker: Worker, mut memory: Memory) {
         // What it shares with a runner is nobody else's.

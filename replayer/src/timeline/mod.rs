@@ -222,11 +222,6 @@ impl Timeline {
         }
     }
 
-    fn fork(&self, worker: &Worker) -> Result<Worker> {
-        self.forks.fetch_add(1, Ordering::Relaxed);
-        worker.fork()
-    }
-
     /// Leaves a checkpoint where the runner stands.
     pub fn checkpoint(&self, runner: &mut Runner) -> Result<()> {
         self.checkpoint_beyond_budget(runner).inspect(|()| self.evict(1.0))
@@ -236,7 +231,8 @@ impl Timeline {
     pub fn checkpoint_beyond_budget(&self, runner: &mut Runner) -> Result<()> {
         if self.parked_before(runner.position()) != Some(runner.position()) {
             let memory = runner.memory();
-            let copy = self.fork(&runner.worker)?;
+            let copy = runner.worker.fork()?;
+            self.forks.fetch_add(1, Ordering::Relaxed);
             self.checkpoints().park(copy, memory);
             runner.before = runner.worker.footprint();
         }

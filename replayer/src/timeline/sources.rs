@@ -1,6 +1,7 @@
 //! Where a runner comes from: a spare, a checkpoint, a snapshot or the start.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use backspool_replay_engine::protocol::Goal;
@@ -35,7 +36,8 @@ impl Timeline {
         })
     }
 
-    pub(super) fn parked_before(&self, target: Position) -> Option<Position> {
+    /// The position of the latest checkpoint at or before `target`.
+    pub fn parked_before(&self, target: Position) -> Option<Position> {
         self.checkpoints().before(target).map(|worker| worker.position())
     }
 
@@ -130,7 +132,11 @@ impl Timeline {
                     origin::start(&*self.blank()?, self.image, use_snapshots, Some(control))?;
                 return self.first_of_its_line(Runner::new(worker), self.start);
             };
-            match self.fork(&parked) {
+            self.forks.fetch_add(1, Ordering::Relaxed);
+            match parked.fork_unless_cancelled(control) {
+                Err(Error::Worker(WorkerFault::Abandoned)) => {
+                    return Err(WorkerFault::Abandoned.into());
+                }
                 // Short of memory, the kernel kills workers first. An earlier one will do.
                 Err(Error::Worker(_)) => self.checkpoints().discard(parked.position()),
                 result => return result.map(Runner::new),

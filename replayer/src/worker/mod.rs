@@ -165,20 +165,13 @@ impl Worker {
         Some(Memory { private: size("Private_Dirty:")?, resident: size("Rss:")? })
     }
 
-    /// Makes a copy of a worker that is standing still.
-    pub fn fork(&self) -> Result<Self> {
-        let parcels = lock(&self.parcels);
-        let (copy, packed) = (self.fork_as_it_is()?, parcels.clone());
-        drop(parcels);
-        copy.refill(&packed).map(|()| copy)
-    }
-
     /// Whether the two come from one loading of the image, and so may share pages.
     pub fn is_kin_of(&self, other: &Self) -> bool {
         self.line == other.line
     }
 
-    fn fork_as_it_is(&self) -> Result<Self> {
+    /// Makes a copy of a worker that is standing still, and is not packed.
+    pub fn fork(&self) -> Result<Self> {
         let (link, socket) = Link::pair()?;
         let mut patience = Patience::new(Some(self.pid), None);
         let turn = lock(&self.family.fork_turn);

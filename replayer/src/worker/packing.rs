@@ -9,10 +9,11 @@ use std::sync::Arc;
 
 use backspool_replay_engine::protocol::{Command, MAX_PIECE_SIZE};
 use backspool_trace_format::{PAGE_SIZE, Protection, Span};
+use zstd::bulk::{Compressor, Decompressor};
 
 use super::Worker;
 use super::link::Patience;
-use crate::{Result, lock};
+use crate::{Control, Result, WorkerFault, lock};
 
 const LEVEL: i32 = 1;
 /// Looking through this much address space takes some 20 ms. A sanitiser reserves terabytes.
@@ -70,7 +71,7 @@ impl Worker {
 
     /// Packs a parked worker, for as long as `goes_on` says so. Returns the bytes that this saves.
     pub fn pack(&self, goes_on: &dyn Fn() -> bool) -> Result<u64> {
-        let mut compressor = zstd::bulk::Compressor::new(LEVEL)?;
+        let mut compressor = Compressor::new(LEVEL)?;
         let (mut taken, mut kept, mut pages) = (0, 0, Vec::new());
         for runs in self.own_pages()? {
             if taken >= SAMPLE && kept > taken / 4 * 3 || !goes_on() {
@@ -95,16 +96,20 @@ impl Worker {
         lock(&self.parcels).iter().map(|parcel| parcel.bytes.len() as u64).sum()
     }
 
-    /// Gives a new fork the pages that its parent had handed over.
-    pub(super) fn refill(&self, parcels: &[Arc<Parcel>]) -> Result<()> {
-        if parcels.is_empty() {
-            return Ok(());
-        }
-        let mut decompressor = zstd::bulk::Decompressor::new()?;
-        let mut pages = Vec::with_capacity(MAX_PIECE_SIZE as usize);
-        parcels.iter().try_for_each(|parcel| {
+    /// Makes a copy of a parked worker, with the pages that it has handed over.
+    pub fn fork_unless_cancelled(&self, control: &Control) -> Result<Self> {
+        let turn = lock(&self.parcels);
+        let (copy, parcels) = (self.fork()?, turn.clone());
+        drop(turn);
+        let (mut decompressor, mut pages) = (Decompressor::new()?, Vec::new());
+        for parcel in parcels {
+            if control.is_cancelled() {
+                return Err(WorkerFault::Abandoned.into());
+            }
+            pages.reserve(MAX_PIECE_SIZE as usize - pages.len());
             decompressor.decompress_to_buffer(&parcel.bytes, &mut pages)?;
-            self.send_with(&Command::Refill(parcel.runs.clone()), None, &pages, None)
-        })
+            copy.send_with(&Command::Refill(parcel.runs.clone()), None, &pages, None)?;
+        }
+        Ok(copy)
     }
 }

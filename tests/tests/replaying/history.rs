@@ -123,6 +123,35 @@ fn a_far_hit_among_millions_is_found_without_stopping_at_each() {
 }
 
 #[test]
+fn a_forward_search_on_many_cores_meets_the_same_hits_and_output() {
+    use backspool_replayer::{Breakpoint, Condition, Operation, Operator};
+    // From halfway it hits every 256th round, in a function that runs all the time. So the index is no help.
+    let [busy, string] = [0, 32].map(|offset| LONG_RUN.symbol("quiet").start.0 + offset);
+    let condition = Condition(vec![
+        Operation::Constant(busy),
+        Operation::Load(1),
+        Operation::Register(Gpr::Rsi as u8),
+        Operation::Binary(Operator::Or),
+        Operation::IsZero,
+        Operation::Constant(string),
+        Operation::Load(1),
+        Operation::Binary(Operator::Multiply),
+    ]);
+    let probes = breaking_at(Breakpoint { condition, ..LONG_RUN.breakpoint("mix") });
+    let stops = |mut replay: Replay| {
+        let mut stops: Vec<(Stop, _, _)> = Vec::new();
+        while stops.last().is_none_or(|(stop, ..)| *stop != Stop::End) {
+            let stop = run(&mut replay, Direction::Forward, &probes);
+            stops.push((stop, replay.position(), replay.take_output()));
+        }
+        stops
+    };
+    let expected = stops(LONG_RUN.replay_with(plain()));
+    assert_eq!(expected.len(), [1024, 1280, 1536, 1792].len() + 1);
+    assert_eq!(stops(indexed(Settings { parallelism: 3, ..settings() })), expected);
+}
+
+#[test]
 fn the_index_is_cached_and_a_damaged_one_is_rebuilt() {
     let scratch = Scratch::new();
     let cached = || Settings { index_folder: Some(scratch.folder()), ..settings() };

@@ -1,26 +1,23 @@
-//! Finding the first hit after a position, and the latest hit or move before one.
+//! The latest hit or move before a position.
 //!
-//! Both skip what the history index shows to be quiet. Going back, time is cut into intervals that begin at checkpoints, and each is replayed with the worker noting
+//! Time is cut into intervals that begin at checkpoints, and each is replayed with the worker noting
 //! the last thing that it finds. They are handed out latest first, and the latest that finds
-//! anything decides. The first are short and run on one thread, since a step back ends there. A
-//! search that goes on is spread over the cores, and takes each gap between checkpoints in one pass.
+//! anything decides. The first are short. A search that goes on takes each gap between checkpoints
+//! in one pass.
 
 use std::ops::Range;
 use std::sync::Mutex;
 use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use backspool_replay_engine::protocol::{self, Found, Goal};
 use backspool_trace_format::Position;
 
-use crate::timeline::{Arrival, Journey, Runner, Timeline, at_ticks};
+use super::{ALONE, WORTH_A_FORK};
+use crate::timeline::{Arrival, Journey, Timeline, at_ticks};
 use crate::{Control, Probes, Result, WorkerFault, lock};
 
-/// How long a search runs before it takes more cores.
-const ALONE: Duration = Duration::from_millis(20);
-/// Intervals grow with the distance searched, so as to fork less, up to so many ticks.
-const WORTH_A_FORK: u64 = 1 << 22;
-/// Probes can slow a run a lot, so until then an interval is no longer than so many ticks...
+/// Probes can slow a run a lot, so until it is worth a fork an interval is no longer than so many ticks...
 const LONGEST_FIRST_INTERVAL: u64 = 1 << 11;
 /// ...or than this many times the distance searched.
 const GREATEST_GROWTH: u64 = 8;
@@ -42,42 +39,6 @@ struct Search<'a> {
     control: &'a Control,
     is_moot: &'a (dyn Fn() -> bool + Sync),
     progress: Mutex<Progress>,
-}
-
-/// Makes `journey`, but jumps over stretches in which it can meet nothing.
-pub fn first_hit(
-    timeline: &Timeline,
-    runner: &mut Runner,
-    probes: &Probes,
-    mut journey: Journey<'_>,
-    control: &Control,
-) -> Result<Arrival> {
-    loop {
-        let here = runner.position();
-        let quiet =
-            timeline.index().quiet_until(here, probes, journey.output.is_some()).min(journey.limit);
-        if timeline.base(quiet).ticks.0 > here.ticks.0.saturating_add(WORTH_A_FORK) {
-            let Some(ahead) = timeline.reach(quiet, journey.limit, control, &|| false)? else {
-                return Ok(Arrival::Interrupted);
-            };
-            timeline.retire(std::mem::replace(runner, ahead));
-            journey.hit_at_start = true;
-        }
-        runner.worker.set_probes(probes)?;
-        let limit = timeline
-            .index()
-            .end_of_stretch(runner.position())
-            .map_or(journey.limit, |end| end.min(journey.limit));
-        let leg = Journey {
-            hit_at_start: std::mem::take(&mut journey.hit_at_start),
-            output: journey.output.as_mut().map(|output| &mut **output as _),
-            ..Journey::new(Goal::FirstHit, limit)
-        };
-        match timeline.travel(runner, leg, control)? {
-            Arrival::Done(None) if (limit..journey.limit).contains(&runner.position()) => {}
-            arrival => return Ok(arrival),
-        }
-    }
 }
 
 /// The last thing in `range` that `goal` looks for.
