@@ -186,6 +186,7 @@ impl Image {
             first_registers: Some(Box::new(registers)),
             resting: Default::default(),
             has_ended: false,
+            is_preempted: false,
             signals: creator.signals.for_child(request.has(CLONE_VFORK)),
             actions: share_or_copy(request.has(CLONE_SIGHAND), &creator.actions),
             descriptors: share_or_copy(request.has(CLONE_FILES), &creator.descriptors),

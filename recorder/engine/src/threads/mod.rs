@@ -43,6 +43,8 @@ pub struct Thread {
     /// All its registers as of when it last gave up the token, for a snapshot.
     pub resting: Resting,
     pub has_ended: bool,
+    /// Whether it waits for the token because its turn was up.
+    pub is_preempted: bool,
     pub signals: ThreadSignals,
     pub actions: Rc<RefCell<Actions>>,
     pub descriptors: Rc<RefCell<Descriptors>>,
@@ -78,6 +80,7 @@ impl Thread {
             first_registers: None,
             resting: Resting::default(),
             has_ended: false,
+            is_preempted: false,
             signals,
             actions: Rc::new(RefCell::new(actions)),
             descriptors: Rc::new(RefCell::new(descriptors)),

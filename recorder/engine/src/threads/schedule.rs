@@ -9,6 +9,7 @@ use backspool_runtime::sys::{Result, Sysno};
 use backspool_trace_format::{EventKind, NoteKind, Ticks};
 
 use super::token;
+use crate::Random;
 use crate::image::{Image, Running};
 use crate::kernel;
 use crate::trace::Channel;
@@ -18,7 +19,7 @@ const BUDGET: u64 = 1 << 14;
 /// What a system call takes off the budget, since it lasts far longer than its one tick.
 const CALL_COST: u64 = 256;
 /// How long a thread runs while others wait, in nanoseconds.
-const TURN: u64 = 2_000_000;
+const TURN: u64 = 1_000_000;
 const HEARTBEAT: u64 = 10_000_000;
 
 pub struct Schedule {
@@ -26,11 +27,13 @@ pub struct Schedule {
     /// When the running thread was first seen to keep another waiting.
     contended_since: Option<u64>,
     last_heartbeat: u64,
+    random: Random,
 }
 
 impl Schedule {
     pub fn new(now: u64) -> Self {
-        Self { next_look: Ticks(0), contended_since: None, last_heartbeat: now }
+        let random = Random::new(now, 0);
+        Self { next_look: Ticks(0), contended_since: None, last_heartbeat: now, random }
     }
 
     pub fn charge_for_call(&mut self) {
@@ -113,11 +116,26 @@ impl Running {
         self.snapshot_if_due(now);
         let turn = self.chaotic_turn().unwrap_or(TURN);
         if self.is_contended() && now - *self.schedule.contended_since.get_or_insert(now) >= turn {
-            self.lower_priority();
-            self.blocking(|| ());
+            self.preempt();
         } else if self.chaos.is_some() {
             self.chaotic_look();
         }
+    }
+
+    /// Ends a turn. A thread that has slept goes next, since it is likely to be brief. Busy ones are
+    /// drawn by lot: in a fixed order, one would always find that another had taken its work.
+    fn preempt(&mut self) {
+        self.lower_priority();
+        let image = &mut **self;
+        if image.chaos.is_none() {
+            token::promote(|slot| match image.threads[slot].is_preempted {
+                true => image.schedule.random.below(u32::MAX.into()) as i64,
+                false => i64::MAX,
+            });
+        }
+        self.thread_mut().is_preempted = true;
+        self.blocking(|| ());
+        self.thread_mut().is_preempted = false;
     }
 
     pub fn sched_yield(&mut self) -> Result {

@@ -94,7 +94,7 @@ pub fn enqueue(slot: Slot) {
 }
 
 /// Brings the thread of the highest rank to the front, and returns that. Only the holder may.
-pub fn promote(rank: impl Fn(Slot) -> i64) -> Option<i64> {
+pub fn promote(mut rank: impl FnMut(Slot) -> i64) -> Option<i64> {
     locked(|| {
         let next = |&link: &u32| Some(linked(link)?.behind.load(Relaxed));
         let links =
