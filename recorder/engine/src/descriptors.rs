@@ -12,6 +12,9 @@ use linux_raw_sys::general::{
 
 use crate::kernel::{self, File};
 
+/// A higher descriptor is looked at anew each time.
+const MOST_KNOWN: i32 = 1 << 20;
+
 /// The descriptors that the engine keeps open, and hides from the guest.
 #[derive(Clone, Copy)]
 pub struct Reserved {
@@ -48,13 +51,13 @@ pub fn set_aside(file: File, near: i32) -> Result<i32> {
 pub struct Descriptors {
     pub reserved: Reserved,
     outputs: BTreeMap<i32, OutputStream>,
-    /// Whether a descriptor is a regular file or a folder, for those that have been looked at.
-    on_disk: BTreeMap<i32, bool>,
+    /// By descriptor: whether it is a regular file or a folder, if it has been looked at.
+    on_disk: Vec<Option<bool>>,
 }
 
 impl Descriptors {
     pub fn new(reserved: Reserved, outputs: &[(i32, OutputStream)]) -> Self {
-        Self { reserved, outputs: outputs.iter().copied().collect(), on_disk: BTreeMap::new() }
+        Self { reserved, outputs: outputs.iter().copied().collect(), on_disk: Vec::new() }
     }
 
     pub fn is_reserved(&self, descriptor: i32) -> bool {
@@ -87,8 +90,9 @@ impl Descriptors {
     }
 
     pub fn closed(&mut self, range: RangeInclusive<i32>) {
-        self.outputs.extract_if(range.clone(), |_, _| true).for_each(drop);
-        self.on_disk.extract_if(range, |_, _| true).for_each(drop);
+        self.outputs.retain(|descriptor, _| !range.contains(descriptor));
+        let known = self.on_disk.iter_mut().take((*range.end() as u32 as usize) + 1);
+        known.skip(*range.start() as u32 as usize).for_each(|known| *known = None);
     }
 
     /// Notes that `copy` now leads where `original` does.
@@ -99,14 +103,18 @@ impl Descriptors {
     }
 
     pub fn is_on_disk(&mut self, descriptor: i32) -> bool {
-        if let Some(&known) = self.on_disk.get(&descriptor) {
+        let index = descriptor as usize;
+        if let Some(&Some(known)) = self.on_disk.get(index) {
             return known;
         }
         let Ok(status) = kernel::status(descriptor) else { return false };
         // Some files under /proc do block. That file system gives itself away by its block size.
         let on_disk =
             matches!(kernel::file_type(&status), S_IFREG | S_IFDIR) && status.st_blksize > 1024;
-        self.on_disk.insert(descriptor, on_disk);
+        if (0..MOST_KNOWN).contains(&descriptor) {
+            self.on_disk.resize(self.on_disk.len().max(index + 1), None);
+            self.on_disk[index] = Some(on_disk);
+        }
         on_disk
     }
 }

@@ -1,8 +1,9 @@
 //! Calls on descriptors: the engine's own are hidden, and those that lead to output are followed.
 
-use alloc::format;
 use alloc::vec;
 use alloc::vec::Vec;
+use core::ffi::CStr;
+
 use backspool_runtime::sys::{Errno, Result, Sysno};
 use backspool_trace_format::Address;
 use linux_raw_sys::general::{CLONE_FILES, F_DUPFD, F_DUPFD_CLOEXEC, RLIMIT_NOFILE};
@@ -126,22 +127,23 @@ impl Image {
 
     /// Takes the engine's descriptors out of a listing of `/proc/PID/fd`, and returns its new length.
     fn hide_reserved_entries(&mut self, folder: i32, address: Address, length: u64) -> Result {
-        if length == 0 || self.thread().descriptors().is_on_disk(folder) {
-            return Ok(length);
-        }
-        let path = kernel::path_of(folder);
-        if !path.starts_with(b"/proc/") || !(path.ends_with(b"/fd") || path.ends_with(b"/fdinfo")) {
-            return Ok(length);
-        }
-        let hidden =
-            self.thread().descriptors().reserved.all().map(|descriptor| format!("{descriptor}"));
-        let (mut entries, mut shown) = (vec![0; length as usize], Vec::new());
+        let reserved = self.thread().descriptors().reserved.all();
+        let is_hidden = |name: &CStr| {
+            let number = || name.to_str().ok()?.parse().ok();
+            name.to_bytes().first().is_some_and(u8::is_ascii_digit)
+                && number().is_some_and(|number| reserved.contains(&number))
+        };
+        let mut entries = vec![0; length as usize];
         self.read(address, &mut entries)?;
-        for (name, entry) in kernel::folder_entries(&entries) {
-            if !hidden.iter().any(|hidden| hidden.as_bytes() == name.to_bytes()) {
-                shown.extend_from_slice(entry);
-            }
+        let is_listing = || {
+            let path = kernel::path_of(folder);
+            path.starts_with(b"/proc/") && (path.ends_with(b"/fd") || path.ends_with(b"/fdinfo"))
+        };
+        if !kernel::folder_entries(&entries).any(|(name, _)| is_hidden(name)) || !is_listing() {
+            return Ok(length);
         }
+        let shown = kernel::folder_entries(&entries).filter(|(name, _)| !is_hidden(name));
+        let shown: Vec<u8> = shown.flat_map(|(_, entry)| entry).copied().collect();
         self.store(address, &shown).map(|()| shown.len() as u64)
     }
 }

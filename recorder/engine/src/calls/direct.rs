@@ -2,6 +2,7 @@
 //!
 //! It does what the table and [`pass`](super::pass) would. A plain recording does without it.
 
+use backspool_runtime::layout;
 use backspool_runtime::sys::{self, Sysno};
 use backspool_trace_format::{Address, Span};
 
@@ -32,21 +33,29 @@ impl Running {
         let settings = &self.journal.tree().settings;
         if settings.plain_translation | settings.memory_check_interval != 0
             || buffer.length > LARGEST_BUFFER
-            || !self.machine.memory.is_plain_data(buffer)
+            || !(self.machine.memory.is_plain_data(buffer)
+                || !reads && self.memory.shared.is_empty() && !layout::is_reserved(buffer))
         {
             return false;
         }
-        let mut descriptors = self.thread().descriptors();
-        if descriptors.is_reserved(descriptor)
-            || !reads && descriptors.output(descriptor).is_some()
-            || !self.threads.is_single() && !descriptors.is_on_disk(descriptor)
-        {
+        let descriptors = self.thread().descriptors();
+        if descriptors.is_reserved(descriptor) {
             return false;
         }
+        let stream = if reads { None } else { descriptors.output(descriptor) };
         drop(descriptors);
+        let gives_way = self.must_give_way(Blocking::OnDescriptor(descriptor));
+        if reads && gives_way {
+            return false;
+        }
         self.publish_position();
-        // SAFETY: the kernel writes only the buffer, which is the guest's.
-        let result = unsafe { HostThread::current().call_by_number(number, arguments) };
+        // SAFETY: the kernel writes only the buffer, which is the guest's, and only under the token.
+        let perform = || unsafe { HostThread::current().call_by_number(number, arguments) };
+        let (writer, result) = self.call_kernel(gives_way, stream, perform);
+        if let (Some(stream), Ok(length)) = (stream, result) {
+            self.log_sent(stream, Span::new(buffer.start, length));
+        }
+        drop(writer);
         let written = match result {
             Err(RESTART) => return true,
             _ if !reads => 0,
@@ -55,12 +64,15 @@ impl Running {
             Ok(length) => self.with_overrun(buffer, length, Blocking::OnDescriptor(descriptor)),
             Err(_) => 0,
         };
-        // SAFETY: it is plain data, which only this thread can change or unmap meanwhile.
-        let bytes = unsafe {
-            core::slice::from_raw_parts(
-                core::ptr::with_exposed_provenance(arguments[1] as usize),
-                written as usize,
-            )
+        let bytes = match written {
+            0 => &[][..],
+            // SAFETY: it is plain data, which only this thread can change or unmap meanwhile.
+            _ => unsafe {
+                core::slice::from_raw_parts(
+                    core::ptr::with_exposed_provenance(arguments[1] as usize),
+                    written as usize,
+                )
+            },
         };
         let result = sys::rax_of(result);
         self.commit_call_that_wrote(number, result, buffer.start, bytes);

@@ -86,11 +86,15 @@ impl Image {
         {
             let sent = place.span.length.min(length);
             length -= sent;
-            for offset in (0..sent).step_by(LONGEST_PIECE as usize) {
-                let piece = Span::new(place.span.start + offset, LONGEST_PIECE.min(sent - offset));
-                let bytes = self.read_as_replayed(piece);
-                self.log_output(stream, piece.start, bytes);
-            }
+            self.log_sent(stream, Span::new(place.span.start, sent));
+        }
+    }
+
+    pub(super) fn log_sent(&mut self, stream: OutputStream, sent: Span) {
+        for offset in (0..sent.length).step_by(LONGEST_PIECE as usize) {
+            let piece = Span::new(sent.start + offset, LONGEST_PIECE.min(sent.length - offset));
+            let bytes = self.read_as_replayed(piece);
+            self.log_output(stream, piece.start, bytes);
         }
     }
 

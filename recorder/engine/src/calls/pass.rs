@@ -4,7 +4,7 @@ use alloc::vec::Vec;
 
 use backspool_runtime::layout;
 use backspool_runtime::sys::{Errno, Result};
-use backspool_trace_format::{Address, Protection, Span};
+use backspool_trace_format::{Address, OutputStream, Protection, Span};
 use linux_raw_sys::general::{F_GETFL, O_DIRECT};
 
 use super::output::Writer;
@@ -36,7 +36,8 @@ impl Call {
 
 impl Running {
     /// Whether other threads must be let run during the call.
-    fn must_give_way(&self, blocking: Blocking) -> bool {
+    #[inline(always)]
+    pub(super) fn must_give_way(&self, blocking: Blocking) -> bool {
         match blocking {
             _ if self.threads.is_single() => false,
             Blocking::Never => false,
@@ -47,6 +48,24 @@ impl Running {
                     || self.is_contended() && is_non_blocking(descriptor))
             }
         }
+    }
+
+    /// Makes a call that may write `stream`. If others run meanwhile, that stays locked until the
+    /// caller has logged what was sent.
+    #[inline(always)]
+    pub(super) fn call_kernel(
+        &mut self,
+        gives_way: bool,
+        stream: Option<OutputStream>,
+        perform: impl FnOnce() -> Result,
+    ) -> (Option<Writer>, Result) {
+        if !gives_way {
+            return (None, perform());
+        }
+        self.blocking(|| match stream.map(Writer::wait) {
+            Some(None) => (None, Err(RESTART)),
+            writer => (writer.flatten(), perform()),
+        })
     }
 
     pub(super) fn pass(&mut self, number: u32, arguments: &[u64; 6], call: &mut Call) -> Result {
@@ -80,14 +99,7 @@ impl Running {
                 (result, _) => result,
             }
         };
-        let (writer, mut result) = match stream {
-            _ if !gives_way => (None, perform()),
-            None => (None, self.blocking(perform)),
-            Some(stream) => self.blocking(|| {
-                Writer::wait(stream)
-                    .map_or((None, Err(RESTART)), |writer| (Some(writer), perform()))
-            }),
-        };
+        let (writer, mut result) = self.call_kernel(gives_way, stream, perform);
         if let Err(errno) = self.collect(call, result, is_moved) {
             result = Err(errno);
         }

@@ -163,6 +163,11 @@ impl Image {
     /// Reads what a replay will hold at `span`, having caught up with its shared parts.
     pub fn read_as_replayed(&mut self, span: Span) -> Vec<u8> {
         let mut bytes = vec![0; span.length as usize];
+        if !self.memory.shared.touches(span) {
+            let length = self.machine.memory.read(span.start, &mut bytes);
+            bytes.truncate(length);
+            return bytes;
+        }
         let mut done = 0;
         for (part, live) in self.memory.shared.divide(span) {
             let rest = &mut bytes[done..][..part.length as usize];
