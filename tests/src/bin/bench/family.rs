@@ -13,7 +13,7 @@ fn read(pid: Pid, file: &str) -> String {
     fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default()
 }
 
-fn below(parent: Pid) -> Vec<Pid> {
+pub fn below(parent: Pid) -> Vec<Pid> {
     let threads = fs::read_dir(format!("/proc/{parent}/task")).into_iter().flatten().flatten();
     let lists =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
@@ -27,13 +27,20 @@ pub fn of(parent: Pid) -> Vec<Pid> {
     [vec![parent], below(parent)].concat()
 }
 
+/// The bytes on the line of a process's `file` that starts with `name`.
+fn size(pid: Pid, file: &str, name: &str) -> u64 {
+    let text = read(pid, file);
+    let line = text.lines().find_map(|line| line.strip_prefix(name));
+    line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok()).unwrap_or(0) << 10
+}
+
+/// The memory of one of them, shared or not.
+pub fn resident_size(pid: u32) -> u64 {
+    size(Pid::from_raw(pid.cast_signed()), "status", "VmRSS:")
+}
+
 /// Their memory and page tables, with shared pages counted once.
 pub fn memory_of(family: Vec<Pid>) -> u64 {
-    let size = |pid, file, name| {
-        let text = read(pid, file);
-        let line = text.lines().find_map(|line| line.strip_prefix(name));
-        line.and_then(|line| line.split_whitespace().next()?.parse::<u64>().ok()).unwrap_or(0) << 10
-    };
     let own = |pid| size(pid, "smaps_rollup", "Pss:") + size(pid, "status", "VmPTE:");
     family.into_iter().map(own).sum()
 }

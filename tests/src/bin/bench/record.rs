@@ -1,14 +1,13 @@
 //! What recording and replaying cost, over a native run.
 
 use std::fs;
-use std::process::Command;
 use std::time::Duration;
 
-use backspool_tests::Scratch;
+use backspool_tests::{Scratch, backspool};
 
 use crate::measure::{Cost, cost_of, interleaved, on_one_core};
 use crate::table;
-use crate::workloads::{self, Workload};
+use crate::workloads::{Kind, Workload};
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -52,43 +51,48 @@ impl Column {
 
 struct Subject {
     scratch: Scratch,
+    kind: Kind,
     program: Vec<String>,
 }
 
 impl Subject {
-    fn under(&self, tool: &[&str]) -> Command {
-        let mut words = tool.iter().copied().chain(self.program.iter().map(String::as_str));
-        let mut command = self.scratch.command(words.next().expect("a command has a program"));
-        command.args(words);
-        command
+    /// Runs it under `tool`, with the caches of `caches`.
+    fn under(&self, tool: &[&str], caches: &Scratch) -> Cost {
+        let program: Vec<&str> = self.program.iter().map(String::as_str).collect();
+        let words = match self.kind {
+            Kind::Steady | Kind::StartUp => [tool, &program].concat(),
+            Kind::Project | Kind::TestSuite => [&program, tool].concat(),
+        };
+        cost_of(caches.command(words[0]).args(&words[1..]).current_dir(self.scratch.folder()), 0)
     }
 
     fn record(&self, scratch: &Scratch) -> Cost {
-        let trace = scratch.path("trace.spool");
-        if trace.exists() {
-            fs::remove_file(&trace).expect("the last trace can be deleted");
+        let (output, keep) = match self.kind {
+            Kind::TestSuite => (scratch.folder(), "failed"),
+            _ => (scratch.path("trace.spool"), "always"),
+        };
+        if output.is_file() {
+            fs::remove_file(&output).expect("the last trace can be deleted");
         }
-        let mut command = scratch.backspool("record");
-        command.current_dir(self.scratch.folder()).arg("-o").arg(trace).arg("--");
-        cost_of(command.args(&self.program), 0)
+        let [command, output] = [backspool(), &output].map(|path| path.display().to_string());
+        self.under(&[&command, "record", "--keep", keep, "-o", &output, "--"], scratch)
     }
 
     /// `None` stands for a native run.
     fn measure(&self, column: Option<Column>) -> Cost {
-        let mut command = match column {
+        let tool: &[&str] = match column {
             Some(Column::Warm | Column::OneCore) => return self.record(&self.scratch),
             Some(Column::Cold) => return self.record(&Scratch::new()),
+            Some(Column::Replay) if self.kind == Kind::TestSuite => return Cost::default(),
             Some(Column::Replay) => {
                 return cost_of(self.scratch.backspool("replay").arg("trace.spool"), 0);
             }
-            Some(Column::Qemu) => self.under(&["qemu-x86_64"]),
-            Some(Column::Valgrind) => {
-                self.under(&["valgrind", "--tool=none", "--trace-children=yes"])
-            }
-            Some(Column::Strace) => self.under(&["strace", "-f", "-o", "/dev/null"]),
-            None => self.under(&[]),
+            Some(Column::Qemu) => &["qemu-x86_64"],
+            Some(Column::Valgrind) => &["valgrind", "--tool=none", "--trace-children=yes"],
+            Some(Column::Strace) => &["strace", "-f", "-o", "/dev/null"],
+            None => &[],
         };
-        cost_of(&mut command, 0)
+        self.under(tool, &self.scratch)
     }
 }
 
@@ -96,7 +100,7 @@ impl Subject {
 fn measure(workload: &Workload, options: &Options, runs: u32) -> Vec<f64> {
     let scratch = Scratch::new();
     let program = (workload.prepare)(&scratch.folder(), options.scale);
-    let subject = Subject { scratch, program };
+    let subject = Subject { scratch, kind: workload.kind, program };
     let mut variants: Vec<_> =
         options.columns.iter().map(|&column| (Some(column), column.is_pinned())).collect();
     variants.push((None, false));
@@ -114,22 +118,21 @@ fn measure(workload: &Workload, options: &Options, runs: u32) -> Vec<f64> {
         time(cost).div_duration_f64(time(&natives[usize::from(column.is_pinned())]))
     });
     let ratios: Vec<f64> = ratios.collect();
-    let trace = subject.scratch.path("trace.spool").metadata().expect("there is a trace");
+    let trace = subject.scratch.path("trace.spool").metadata().ok();
     let mut cells = vec![workload.title.to_owned(), table::milliseconds(time(&natives[0]))];
     cells.extend(ratios.iter().zip(&costs).map(|(&ratio, cost)| {
         let supervisor = ratio * cost.detached_cpu.div_duration_f64(time(cost));
         let shown = (options.cpu && supervisor > 0.0).then(|| format!(" + {supervisor:.2}"));
-        table::ratio(ratio) + &shown.unwrap_or_default()
+        if ratio == 0.0 { String::new() } else { table::ratio(ratio) + &shown.unwrap_or_default() }
     }));
-    cells.extend(
-        [trace.len(), recorded.memory.saturating_sub(natives[0].memory)].map(table::mebibytes),
-    );
+    cells.push(trace.map(|trace| table::mebibytes(trace.len())).unwrap_or_default());
+    cells.push(table::mebibytes(recorded.memory.saturating_sub(natives[0].memory)));
     table::row(&cells);
     ratios
 }
 
-pub fn run(options: &Options, runs: u32) {
-    let known = workloads::ALL.map(|workload| workload.name);
+pub fn run(workloads: &[Workload], options: &Options, runs: u32) {
+    let known: Vec<&str> = workloads.iter().map(|workload| workload.name).collect();
     for name in &options.names {
         assert!(
             known.contains(&name.as_str()),
@@ -141,10 +144,10 @@ pub fn run(options: &Options, runs: u32) {
     titles.extend(["Trace", "Added memory"].map(String::from));
     table::header(&titles);
     let mut rows = Vec::new();
-    for workload in &workloads::ALL {
+    for workload in workloads {
         if options.names.is_empty() || options.names.iter().any(|name| name == workload.name) {
             let ratios = measure(workload, options, runs);
-            rows.extend(workload.is_in_mean.then_some(ratios));
+            rows.extend((workload.kind == Kind::Steady).then_some(ratios));
         }
     }
     if rows.len() > 1 {

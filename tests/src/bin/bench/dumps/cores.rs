@@ -41,13 +41,7 @@ impl Core {
             run(scratch.command("objcopy").arg("--compress-debug-sections=zlib").arg(&program))
                 .assert_code(0);
         }
-        let folder = scratch.path("core");
-        fs::create_dir(&folder).expect("the scratch folder is writable");
-        let mut shell = scratch.command("sh");
-        shell.args(["-c", "ulimit -c unlimited && exec \"$@\"", "sh"]).arg(&program).arg(gibibytes);
-        run(shell.current_dir(&folder)).assert_code(134);
-        let core = fs::read_dir(folder).expect("it was just made").flatten().next();
-        let path = core.expect("kernel.core_pattern must name a file in the working folder").path();
+        let path = dump_core(scratch, &program, gibibytes);
         let size = path.metadata().expect("it was just listed").len();
         let title = match case {
             Case::Small => "Small Rust program".to_owned(),
@@ -57,6 +51,17 @@ impl Core {
         };
         Self { title, program, path }
     }
+}
+
+/// Runs a program that aborts, and gives the core that the kernel wrote.
+pub fn dump_core(scratch: &Scratch, program: &Path, argument: &str) -> PathBuf {
+    let folder = scratch.path("core");
+    fs::create_dir(&folder).expect("the scratch folder is writable");
+    let mut shell = scratch.command("sh");
+    shell.args(["-c", "ulimit -c unlimited && exec \"$@\"", "sh"]).arg(program).arg(argument);
+    run(shell.current_dir(&folder)).assert_code(134);
+    let core = fs::read_dir(folder).expect("it was just made").flatten().next();
+    core.expect("kernel.core_pattern must name a file in the working folder").path()
 }
 
 fn link_large(scratch: &Scratch) -> PathBuf {

@@ -1,6 +1,6 @@
 //! From the start of an adapter to the stack and locals of a core, beside gdb and lldb.
 
-mod cores;
+pub mod cores;
 
 use std::fs;
 use std::path::PathBuf;

@@ -3,49 +3,55 @@
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
 use backspool_tests::{compile, target_folder, tests_folder};
+
+use self::Kind::{Project, StartUp, Steady, TestSuite};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// It counts in the mean.
+    Steady,
+    /// It only starts programs.
+    StartUp,
+    /// It is a script, and takes the words of a tool as arguments, to put in front of one part.
+    Project,
+    /// A project whose tests are recorded one by one, and leave no trace if they pass.
+    TestSuite,
+}
 
 #[derive(Clone, Copy)]
 pub struct Workload {
     pub name: &'static str,
     pub title: &'static str,
-    /// Those that only start programs are left out of the mean.
-    pub is_in_mean: bool,
+    pub kind: Kind,
     /// Writes the input of this scale to the working folder, and gives the command.
-    pub prepare: fn(&Path, u64) -> Vec<String>,
+    pub prepare: Preparation,
 }
 
-const fn steady(
-    name: &'static str,
-    title: &'static str,
-    prepare: fn(&Path, u64) -> Vec<String>,
-) -> Workload {
-    Workload { name, title, is_in_mean: true, prepare }
+type Preparation = fn(&Path, u64) -> Vec<String>;
+
+impl Kind {
+    const fn of(self, name: &'static str, title: &'static str, prepare: Preparation) -> Workload {
+        Workload { name, title, kind: self, prepare }
+    }
 }
 
-const fn start_up(
-    name: &'static str,
-    title: &'static str,
-    prepare: fn(&Path, u64) -> Vec<String>,
-) -> Workload {
-    Workload { name, title, is_in_mean: false, prepare }
-}
-
-pub const ALL: [Workload; 10] = [
-    steady("gzip", "`gzip -6`, 20 MB", gzip),
-    steady("python", "CPython, calls and dicts", |_, scale| {
+pub const PROGRAMS: &[Workload] = &[
+    Steady.of("gzip", "`gzip -6`, 20 MB", gzip),
+    Steady.of("python", "CPython, calls and dicts", |_, scale| {
         words(["/usr/bin/python3", &source("calls_and_dicts.py"), &scale.to_string()])
     }),
-    steady("rust", "Unoptimised Rust, HashMap and iterators", |_, scale| {
+    Steady.of("rust", "Unoptimised Rust, HashMap and iterators", |_, scale| {
         words([&built("hash_map.rs", &["-g"]), &scale.to_string()])
     }),
-    steady("node", "node, hot loop", |_, scale| {
+    Steady.of("node", "node, hot loop", |_, scale| {
         words(["/usr/bin/node", &source("hot_loop.js"), &scale.to_string()])
     }),
-    steady("gcc", "`gcc -O1 -c`", gcc),
-    steady("find", "`find`, 120,000 files", find),
-    steady("dd", "`dd bs=64`, 1 million calls", |_, scale| {
+    Steady.of("gcc", "`gcc -O1 -c`", gcc),
+    Steady.of("find", "`find`, 120,000 files", find),
+    Steady.of("dd", "`dd bs=64`, 1 million calls", |_, scale| {
         words([
             "/usr/bin/dd",
             "if=/dev/zero",
@@ -54,22 +60,54 @@ pub const ALL: [Workload; 10] = [
             &format!("count={}", 500_000 * scale),
         ])
     }),
-    steady("threads", "4 threads, 100,000 condvar hand-offs", |_, scale| {
+    Steady.of("threads", "4 threads, 100,000 condvar hand-offs", |_, scale| {
         words([&built("hand_offs.c", &["-O2", "-pthread"]), &(100_000 * scale).to_string()])
     }),
-    start_up("shell", "A shell running `/bin/true` 200 times", |_, scale| {
+    StartUp.of("shell", "A shell running `/bin/true` 200 times", |_, scale| {
         let script =
             format!("i=0; while [ $i -lt {} ]; do /bin/true; i=$((i+1)); done", 200 * scale);
         words(["/bin/sh", "-c", &script])
     }),
-    start_up("python-start", "`python3 -c pass`", |_, _| words(["/usr/bin/python3", "-c", "pass"])),
+    StartUp
+        .of("python-start", "`python3 -c pass`", |_, _| words(["/usr/bin/python3", "-c", "pass"])),
 ];
+
+/// Work that others wrote. It has one size.
+pub const PROJECTS: &[Workload] = &[
+    TestSuite.of("regex-syntax", "nextest: regex-syntax", |folder, _| {
+        project(folder, "regex-syntax@0.8.12")
+    }),
+    TestSuite.of("bytes", "nextest: bytes", |folder, _| project(folder, "bytes@1.12.2")),
+    TestSuite.of("crossbeam", "nextest: crossbeam-deque", |folder, _| {
+        project(folder, "crossbeam-deque@0.8.8")
+    }),
+    Project.of("make", "`make -j2` of bzip2", |folder, _| project(folder, "make")),
+    Project.of("go", "Go: the tests of `encoding/json`", |folder, _| project(folder, "go")),
+    Project
+        .of("java", "JVM: Guava's tests of `java.util` lists", |folder, _| project(folder, "java")),
+    Project.of("redis", "Redis under `redis-benchmark`", |folder, _| project(folder, "redis")),
+];
+
+fn project(folder: &Path, name: &str) -> Vec<String> {
+    let (script, installed) = (source("projects.sh"), target_folder().join("bench/projects"));
+    fs::create_dir_all(&installed).expect("the target folder is writable");
+    let mut install = Command::new(&script);
+    install.args(["install", name]).env("INSTALLED", &installed).current_dir(folder);
+    let status = install.stdout(std::io::stderr()).status();
+    assert!(status.is_ok_and(|status| status.success()), "{install:?} failed");
+    let toolchain =
+        std::env::vars().filter(|(name, _)| name == "CARGO_HOME" || name == "RUSTUP_HOME");
+    let mut command = words(["env", &format!("INSTALLED={}", installed.display())]);
+    command.extend(toolchain.map(|(name, value)| format!("{name}={value}")));
+    command.extend(words([&script, "run", name]));
+    command
+}
 
 fn words<const N: usize>(words: [&str; N]) -> Vec<String> {
     words.map(String::from).to_vec()
 }
 
-fn source(name: &str) -> String {
+pub fn source(name: &str) -> String {
     tests_folder().join("src/bin/bench/workloads").join(name).display().to_string()
 }
 
