@@ -20,7 +20,7 @@ pub fn file_cache() -> Option<PathBuf> {
 
 /// The folder for bundles of translated code.
 pub fn code_cache() -> Option<PathBuf> {
-    Some(file_cache()?.with_file_name("code"))
+    Some(base("XDG_CACHE_HOME", ".cache")?.join(backspool_host_embedded::BUNDLE_FOLDER))
 }
 
 /// The folder for the index of traces.

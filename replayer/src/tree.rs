@@ -15,7 +15,7 @@ use backspool_trace_format::{ImageId, NoteKind, Sequence};
 
 use crate::origin::{beginning, forking_parent};
 use crate::output::size_in_memory;
-use crate::worker::{Report, Worker};
+use crate::worker::{Purpose, Report, Worker};
 use crate::{Error, Output, Result, Settings, lock, snapshots};
 
 const MAX_WAITING_OUTPUT: usize = 8 << 20;
@@ -108,8 +108,9 @@ pub fn replay_tree(trace: Arc<Trace>, sink: Option<OutputSink<'_>>) -> Result<()
             }
         }
     }
+    let purpose = if send_output { Purpose::Replaying } else { Purpose::Verifying };
     let tree = Tree {
-        blank: Worker::launch(Arc::clone(&trace))?,
+        blank: Worker::launch_for(Arc::clone(&trace), purpose)?,
         send_output,
         births: Mutex::new(births),
         schedule: Mutex::new(schedule),

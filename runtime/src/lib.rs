@@ -29,7 +29,7 @@ mod watches;
 
 pub use address_space::{AddressSpace, Region};
 pub use backspool_translator::{Access, Accesses, Input, abi};
-pub use code_cache::{CODE_WINDOW, Source, Start};
+pub use code_cache::{CODE_WINDOW, Source, Start, is_trusted_bundle};
 pub use estimates::Estimates;
 pub use faults::Fault;
 pub use machine::{Exit, Live, Machine, Mode, Parked, Resting};

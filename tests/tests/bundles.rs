@@ -1,7 +1,9 @@
 //! Translated code that is kept between runs: it is used, and never changes what a program does.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
@@ -98,4 +100,38 @@ fn kept_code_is_used_and_gives_way_to_any_change() {
         }
         check(&scratch, &["./guest"], "2 2 ");
     }
+}
+
+/// The mappings of the worker that replays `trace`, once it has printed more than a pipe holds.
+fn mappings_of_replay(scratch: &Scratch, trace: &Path) -> String {
+    let mut replay = scratch.backspool("replay").arg(trace).stdout(Stdio::piped()).spawn().unwrap();
+    let mut output = replay.stdout.take().unwrap();
+    output.read_exact(&mut [0]).unwrap();
+    let read = |pid: &str, file: &str| fs::read_to_string(format!("/proc/{pid}/{file}"));
+    let threads = fs::read_dir(format!("/proc/{}/task", replay.id())).unwrap();
+    let children = threads.flat_map(|thread| fs::read_to_string(thread?.path().join("children")));
+    let children: String = children.collect();
+    let mappings = children.split_whitespace().flat_map(|pid| read(pid, "maps")).collect();
+    std::io::copy(&mut output, &mut std::io::sink()).unwrap();
+    assert!(replay.wait().unwrap().success());
+    mappings
+}
+
+#[test]
+fn a_replay_borrows_system_files_and_their_bundles_and_nothing_of_the_users() {
+    let scratch = Scratch::new();
+    fs::copy("/usr/bin/seq", scratch.path("guest")).unwrap();
+    backspool();
+    let start = Instant::now();
+    while bundles(&scratch).len() < 3 {
+        assert!(start.elapsed() < DEADLINE, "{:?}", entries(&scratch));
+        scratch.record(&[], ["./guest", "9"]).outcome.assert_code(0);
+        sleep(Duration::from_millis(200));
+    }
+    let recording = scratch.record(&[], ["./guest", "2000000"]);
+    let mappings = mappings_of_replay(&scratch, &recording.trace);
+    let is_mapped = |path: &Path| mappings.contains(path.to_str().unwrap());
+    assert!(is_mapped("/libc.so.6".as_ref()) && !is_mapped(&scratch.path("guest")), "{mappings}");
+    assert_eq!(bundles(&scratch).iter().filter(|path| is_mapped(path)).count(), 2, "{mappings}");
+    scratch.assert_replays(&recording);
 }

@@ -12,6 +12,7 @@ extern crate alloc;
 mod event;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 mod features;
+mod file_id;
 pub mod frame;
 mod memory;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]

@@ -5,14 +5,20 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
+use std::path::{Path, PathBuf};
 
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
 static HOST: &[u8] = include_bytes!(env!("BACKSPOOL_HOST_BINARY"));
 
-/// Differs between builds of the host binary.
-pub const BUILD: &str = env!("BACKSPOOL_HOST_BUILD");
+/// The folder for bundles of translated code, within the user's cache folder.
+pub const BUNDLE_FOLDER: &str = "backspool/code";
+
+/// The path in `folder` of this build's bundle that has this name.
+pub fn bundle_path(folder: &Path, name: &str) -> PathBuf {
+    folder.join(format!("{}-{name}", env!("BACKSPOOL_HOST_BUILD")))
+}
 
 /// A sealed, close-on-exec memfd of the host binary, for `execveat`.
 pub fn open() -> io::Result<OwnedFd> {

@@ -243,16 +243,3 @@ pub struct Handoff {
     /// State of the engine that outlives an exec. Empty for the command.
     pub inherited: Vec<u8>,
 }
-
-/// The id of a file's present contents. The times are seconds and nanoseconds.
-pub fn file_id(
-    device: u64,
-    inode: u64,
-    size: u64,
-    modified: (i64, i64),
-    changed: (i64, i64),
-) -> FileId {
-    let times = [modified.0, modified.1, changed.0, changed.1].map(|time| time as u64);
-    let fields = [device, inode, size, times[0], times[1], times[2], times[3]];
-    FileId(xxhash_rust::xxh3::xxh3_64(fields.map(u64::to_le_bytes).as_flattened()))
-}

@@ -16,6 +16,7 @@ use std::io::{self, Write};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 
+use backspool_host_embedded::bundle_path;
 use backspool_record_engine::protocol::{HANDOFF_MAGIC, HANDOFF_SEALS, Handoff, Message};
 use backspool_trace_format::{ImageId, Origin};
 use nix::fcntl::{AtFlags, FcntlArg, SealFlag, fcntl};
@@ -28,7 +29,7 @@ use self::program::Program;
 use crate::console::Console;
 use crate::credentials::Environment;
 use crate::output::Output;
-use crate::store::{Sink, bundles};
+use crate::store::Sink;
 use crate::supervisor::{self, Setup, SharedTree};
 use crate::system::Process;
 use crate::{Error, Options};
@@ -41,7 +42,7 @@ pub fn record(options: &Options) -> Result<Infallible, Error> {
     let program = Program::find(&options.command)?;
     let environment = Environment::mask(inherited::environment(), &options.pass_env);
     let code_cache = crate::folders::code_cache();
-    let prefix = code_cache.as_deref().map(bundles::prefix).unwrap_or_default();
+    let prefix = code_cache.as_deref().map(|folder| bundle_path(folder, "")).unwrap_or_default();
     let (tree, tree_file) =
         SharedTree::create(std::process::id(), supervisor::settings(options), &prefix)
             .map_err(Error::during("share memory with the supervisor"))?;

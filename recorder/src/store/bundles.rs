@@ -4,6 +4,7 @@
 //! list shows that this will pay, which it never does for a program that runs once. Like the rest
 //! of the cache this only saves time, so any failure is ignored.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::fd::OwnedFd;
@@ -12,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::mpsc::{self, SyncSender};
 use std::thread::{self, JoinHandle};
 
+use backspool_host_embedded::bundle_path;
 use backspool_runtime::{Source, Start};
 use tempfile::NamedTempFile;
 
@@ -27,8 +29,10 @@ const LARGEST_SOURCE: u64 = 512 << 20;
 const END: u32 = u32::MAX;
 /// To translate anything at all, a process sets up tables that cost as much as this many units.
 const SET_UP_UNITS: usize = 500;
-/// A bundle is built again once one unit has been translated for each so many of its bytes.
+/// A bundle is built again once one unit has been translated in vain for each so many of its bytes.
 const BYTES_PER_MISS: usize = 400;
+/// Every report reads the list, so one with more starts than this is built in any case.
+const LONGEST_LIST: usize = 1 << 15;
 
 struct Report {
     source: Source,
@@ -41,11 +45,6 @@ pub struct Bundler {
     worker: Option<(SyncSender<Report>, JoinHandle<()>)>,
 }
 
-/// How the paths of this build's bundles start.
-pub fn prefix(folder: &Path) -> PathBuf {
-    folder.join(format!("{}-", backspool_host_embedded::BUILD))
-}
-
 impl Bundler {
     pub fn new(folder: Option<PathBuf>) -> Self {
         Self { folder, worker: None }
@@ -56,10 +55,10 @@ impl Bundler {
         if let Some(folder) = self.folder.take().filter(|folder| cache::is_private(folder)) {
             let (queue, reports) = mpsc::sync_channel(BACKLOG);
             let work = move || {
-                for report in reports {
-                    let _ = take(&folder, &report);
+                let grown = reports.iter().filter(|report| take(&folder, report).unwrap_or(false));
+                if grown.count() > 0 {
+                    cache::trim(&folder, CAPACITY);
                 }
-                cache::trim(&folder, CAPACITY);
             };
             self.worker = thread::Builder::new().spawn(work).ok().map(|worker| (queue, worker));
         }
@@ -77,10 +76,9 @@ impl Bundler {
     }
 }
 
-fn take(folder: &Path, report: &Report) -> io::Result<()> {
-    let mut name = prefix(folder).into_os_string();
-    name.push(report.source.name());
-    let bundle = PathBuf::from(name);
+/// Returns whether the folder has a new file.
+fn take(folder: &Path, report: &Report) -> io::Result<bool> {
+    let bundle = bundle_path(folder, &Source::name(report.source.key()));
     let mut starts = vec![0; report.starts.metadata()?.len().min(LARGEST_REPORT) as usize & !3];
     report.starts.read_exact_at(&mut starts, 0)?;
     starts.extend(END.to_le_bytes());
@@ -91,18 +89,32 @@ fn take(folder: &Path, report: &Report) -> io::Result<()> {
     // Whoever holds the lock is building.
     list.try_lock()?;
     let listed = fs::read(&list_path)?;
-    let listed = listed.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
-    let reports = listed.clone().filter(|&word| word == END).count();
+    let is_first = listed.len() == starts.len();
+    let listed: Vec<u32> =
+        listed.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect();
     let size = bundle.metadata().map_or(0, |status| status.len() as usize);
-    if reports < 2 || (listed.len() + reports * SET_UP_UNITS) * BYTES_PER_MISS < size {
-        return Ok(());
+    if is_first || avoidable_units(&listed) * BYTES_PER_MISS <= size && listed.len() < LONGEST_LIST
+    {
+        return Ok(is_first);
     }
-    let built = build(folder, &bundle, report, listed.filter(|&word| word != END).map(Start));
+    let built =
+        build(folder, &bundle, report, listed.into_iter().filter(|&word| word != END).map(Start));
     // A file that is still too new to trust is worth the wait.
-    if built.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
-        return built;
+    if !built.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::WouldBlock) {
+        fs::remove_file(list_path)?;
     }
-    fs::remove_file(list_path).and(built)
+    built.map(|()| true)
+}
+
+/// The work that was done in vain, since an earlier report had it too. Each test of a suite runs
+/// some code of its own, which no bundle could have spared it.
+fn avoidable_units(listed: &[u32]) -> usize {
+    let mut seen = HashSet::new();
+    let in_vain = |report: &[u32]| {
+        let repeats = report.iter().filter(|&&start| !seen.insert(start)).count();
+        repeats + if repeats > 0 && repeats == report.len() { SET_UP_UNITS } else { 0 }
+    };
+    listed.split(|&word| word == END).map(in_vain).sum()
 }
 
 fn build(

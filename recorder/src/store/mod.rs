@@ -4,7 +4,8 @@
 //! stores debug files and sources, which nothing waits for until the end. The supervisor is held up
 //! only when the backlog is large, and then the guests wait for the disk as they would natively.
 //!
-//! With `--keep failed`, items are held in memory at first, so that a quick pass costs no work.
+//! With `--keep failed`, items are held in memory at first and the threads are not started, so that
+//! a quick pass costs no work.
 
 mod backlog;
 pub(crate) mod bundles;
@@ -36,7 +37,7 @@ pub(crate) use self::snapshots::Copy;
 use self::snapshots::Snapshots;
 pub(crate) use self::version::Version;
 use crate::console::Console;
-use crate::{Keep, Options};
+use crate::{Collector, Keep, Options};
 
 /// After this long, a run that may be discarded is written all the same, in case we are killed.
 const DEFERRAL_TIME: Duration = Duration::from_secs(5);
@@ -106,33 +107,39 @@ pub(crate) struct Store {
     files: Arc<FileStore>,
     backlog: Arc<Backlog>,
     deferred: Option<Deferred>,
+    collector: Option<Collector>,
+    console: Console,
     writer: Option<(Sender<Load>, JoinHandle<()>)>,
 }
 
 impl Store {
-    pub fn start(
-        sink: Sink,
-        cache: Option<PathBuf>,
-        options: &Options,
-        console: Console,
-    ) -> io::Result<Self> {
-        let files = Arc::new(FileStore { sink, cache: Cache::open(cache) });
-        let (queue, items) = mpsc::channel();
-        let worker = Worker {
-            files: Arc::clone(&files),
-            encoder: Encoder::new()?,
-            companions: options
-                .collector
-                .map(|collector| companions::start(collector, &files))
-                .transpose()?,
+    pub fn start(sink: Sink, cache: Option<PathBuf>, options: &Options, console: Console) -> Self {
+        let mut store = Self {
+            files: Arc::new(FileStore { sink, cache: Cache::open(cache) }),
+            backlog: Arc::default(),
+            deferred: Some(Deferred { items: Vec::new(), weight: 0, since: Instant::now() }),
+            collector: options.collector,
             console,
+            writer: None,
+        };
+        if options.keep == Keep::Always {
+            store.stop_deferring();
+        }
+        store
+    }
+
+    fn start_threads(&self) -> io::Result<(Sender<Load>, JoinHandle<()>)> {
+        let (queue, items) = mpsc::channel();
+        let companions = self.collector.map(|collector| companions::start(collector, &self.files));
+        let worker = Worker {
+            files: Arc::clone(&self.files),
+            encoder: Encoder::new()?,
+            companions: companions.transpose()?,
+            console: self.console.clone(),
             snapshots: Snapshots::default(),
             warnings: Vec::new(),
         };
-        let thread = thread::Builder::new().spawn(move || worker.run(&items))?;
-        let deferred = Deferred { items: Vec::new(), weight: 0, since: Instant::now() };
-        let deferred = (options.keep == Keep::Failed).then_some(deferred);
-        Ok(Self { files, backlog: Arc::default(), deferred, writer: Some((queue, thread)) })
+        Ok((queue, thread::Builder::new().spawn(move || worker.run(&items))?))
     }
 
     pub fn submit(&mut self, items: impl IntoIterator<Item = Item>) {
@@ -152,6 +159,10 @@ impl Store {
 
     pub fn stop_deferring(&mut self) {
         if let Some(deferred) = self.deferred.take() {
+            match self.start_threads() {
+                Ok(writer) => self.writer = Some(writer),
+                Err(error) => self.fail(format!("cannot start to write it: {error}")),
+            }
             self.submit(deferred.items);
         }
     }

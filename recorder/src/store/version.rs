@@ -4,7 +4,6 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::SystemTime;
 
-use backspool_record_engine::protocol::file_id;
 use backspool_trace_format::FileId;
 
 /// What `stat` says of a file at one moment.
@@ -32,7 +31,7 @@ impl Version {
 
     /// The id that an engine gives this version.
     pub fn id(self) -> FileId {
-        file_id(self.inode.0, self.inode.1, self.size, self.modified, self.changed)
+        FileId::of(self.inode.0, self.inode.1, self.size, self.modified, self.changed)
     }
 
     /// Whether this is the same file with other contents. Renaming or unlinking it does not count.

@@ -117,15 +117,16 @@ pub(crate) fn run(setup: Setup<'_>) {
         poller.add(&socket, EpollEvent::new(EpollFlags::EPOLLIN, SOCKET))?;
         poller
             .add(&root.0, EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLONESHOT, ROOT))?;
-        Ok((poller, Store::start(sink, cache, options, console.clone())?))
+        Ok(poller)
     };
-    let (poller, store) = match start() {
-        Ok(started) => started,
+    let poller = match start() {
+        Ok(poller) => poller,
         Err(error) => {
             console.say(format_args!("cannot start the supervisor: {error}"));
             return tree.close();
         }
     };
+    let store = Store::start(sink, cache, options, console.clone());
     let mut supervisor = Supervisor {
         options,
         socket,

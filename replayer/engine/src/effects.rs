@@ -140,7 +140,14 @@ impl Image {
             Backing::File(place) => Some(self.open(place.file)),
             Backing::Anonymous | Backing::Shared => None,
         };
-        self.machine.memory.map(mapping, file).map_err(unusable(mapping.span))
+        self.machine.memory.map(mapping, file).map_err(unusable(mapping.span))?;
+        if let Some(source) = self.machine.source_at(mapping.span.start) {
+            self.link.send(&Reply::NeedBundle(source.place.file, source.key()));
+            if let (Command::Bundle(size), Some(bundle)) = self.link.receive() {
+                self.machine.add_bundle(source, bundle.number(), size);
+            }
+        }
+        Ok(())
     }
 
     fn open(&mut self, id: FileId) -> i32 {

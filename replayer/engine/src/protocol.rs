@@ -63,6 +63,9 @@ pub enum Command {
     Rewind(Position),
     /// Gives the recording CPU's table of estimates, which is not this one's. Not answered.
     SetEstimates(Vec<u16>),
+    /// Says that it will run only for [`Goal::Fork`], so that it may translate as a recording
+    /// does until it has to stop between two system calls. Not answered.
+    Hurry,
     /// Replaces the probes. Not answered.
     SetProbes(Probes),
     /// Runs for one slice of time at most. Answered with [`Reply::Progress`].
@@ -81,8 +84,10 @@ pub enum Command {
     Refill(Vec<Span>),
     /// Answers [`Reply::NeedBatch`]. So many bytes of frames follow: none past the last batch.
     Batch(u32),
-    /// Answers [`Reply::NeedFile`]. Carries a sealed memfd.
+    /// Answers [`Reply::NeedFile`]. Carries a descriptor through which it cannot be written.
     File,
+    /// Answers [`Reply::NeedBundle`] with its size. Carries it, if there is one.
+    Bundle(u64),
 }
 
 /// One batch of events.
@@ -159,6 +164,8 @@ pub enum Reply {
     NeedBatch(BatchId),
     /// It waits for [`Command::File`].
     NeedFile(FileId),
+    /// It waits for [`Command::Bundle`], with the bundle of this key for a mapping of this file.
+    NeedBundle(FileId, u64),
     /// Output that a run has passed. The run goes on.
     Output(Vec<Output>),
     /// Where it stands.

@@ -162,10 +162,10 @@ impl Slice<'_> {
         let (stop, exits_by_itself) = match &self.image.next {
             Some(entry) if entry.position < limit => {
                 use EventKind::{Input, SignalReturn, Syscall};
-                (
-                    entry.position,
-                    matches!(entry.event.kind, Syscall { .. } | SignalReturn | Input(_)),
-                )
+                let exits = matches!(entry.event.kind, Syscall { .. } | SignalReturn | Input(_))
+                    || self.image.hurries
+                        && self.image.machine.has_fixed_syscall(entry.position.pc);
+                (entry.position, exits)
             }
             _ => (limit, false),
         };
@@ -185,6 +185,9 @@ impl Slice<'_> {
         let (exit, turn) = if must_step {
             (self.image.step(), Turn::Single { is_move: is_followed })
         } else if ticks < last_free_tick {
+            if !exits_by_itself && core::mem::take(&mut self.image.hurries) {
+                self.image.machine.set_exact_budget(true);
+            }
             let until = last_free_tick.min(ticks.saturating_add(TICKS_PER_CLOCK_READ));
             (self.image.machine.run_until(Ticks(until)), Turn::Many)
         } else {

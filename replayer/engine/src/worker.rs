@@ -90,6 +90,11 @@ impl Worker {
                 image.machine.emulate_estimates(&sample);
                 return Ok(None);
             }
+            Command::Hurry => {
+                image.hurries = true;
+                image.machine.set_exact_budget(false);
+                return Ok(None);
+            }
             Command::Describe => return Ok(Some(Reply::State(image.state()))),
             Command::Survey => {
                 return Ok(Some(Reply::Survey(image.surveyor.take(&mut image.machine))));
@@ -106,7 +111,9 @@ impl Worker {
                 packing::refill(&mut image.machine.memory, &runs, &image.link);
                 return Ok(None);
             }
-            Command::Batch(_) | Command::File => panic!("nothing was asked for"),
+            Command::Batch(_) | Command::File | Command::Bundle(_) => {
+                panic!("nothing was asked for")
+            }
         };
         self.is_at_fork = matches!(halt, Halt::Fork(_));
         let (footprint, now) = usage();

@@ -2,6 +2,7 @@
 
 mod family;
 mod link;
+mod local;
 mod packing;
 mod supply;
 mod usage;
@@ -23,6 +24,7 @@ use nix::unistd::Pid;
 use self::family::Family;
 use self::link::{Link, Patience, WAIT, check_memory, is_hangup, resident_size};
 use self::packing::Parcel;
+pub use self::supply::Purpose;
 use self::supply::Supply;
 pub use self::usage::{Roll, Usage};
 use crate::{Control, Divergence, Error, Probes, Result, WorkerFault, lock};
@@ -65,6 +67,11 @@ pub struct Worker {
 impl Worker {
     /// Starts a new sandbox. Its one worker has no image yet, and forks of it can begin any.
     pub fn launch(trace: Arc<Trace>) -> Result<Self> {
+        Self::launch_for(trace, Purpose::Debugging)
+    }
+
+    /// As [`Self::launch`], for any purpose.
+    pub fn launch_for(trace: Arc<Trace>, purpose: Purpose) -> Result<Self> {
         let needed = trace.outcome().map(|outcome| outcome.features).unwrap_or_default();
         let lacked = needed.without(Features::of_host());
         if lacked != Features::default() {
@@ -76,7 +83,7 @@ impl Worker {
             link,
             pid,
             family: Arc::new(family),
-            supply: Arc::new(Supply::new(trace)),
+            supply: Arc::new(Supply::new(trace, purpose)),
             probes: Arc::default(),
             position: Position::default(),
             anchors: Vec::new(),
@@ -94,6 +101,9 @@ impl Worker {
                 let estimates = &worker.trace().description().estimates;
                 if !estimates.is_empty() && *estimates != Estimates::sample() {
                     worker.send_with(&Command::SetEstimates(estimates.clone()), None, &[], None)?;
+                }
+                if purpose == Purpose::Replaying {
+                    worker.send_with(&Command::Hurry, None, &[], None)?;
                 }
                 Ok(worker)
             }
@@ -323,13 +333,20 @@ impl Worker {
                     let frames =
                         ready.map_or_else(|| self.supply.batch(id), |(_, frames)| frames)?;
                     self.send_with(&Command::Batch(frames.len() as u32), None, &frames, control)?;
-                    // The next part of a snapshot is decompressed while the worker writes this one.
+                    // The next is decompressed while the worker applies this one.
                     let next = BatchId { index: id.index.wrapping_add(1), ..id };
-                    ahead = id.snapshot.map(|_| (next, self.supply.batch(next)));
+                    let is_next_due =
+                        id.snapshot.is_some() || self.supply.purpose != Purpose::Debugging;
+                    ahead = is_next_due.then(|| (next, self.supply.batch(next)));
                 }
                 Reply::NeedFile(id) => {
                     let file = self.supply.file(id)?;
                     self.send_with(&Command::File, Some(file.as_fd()), &[], control)?;
+                }
+                Reply::NeedBundle(id, key) => {
+                    let (file, size) = self.supply.bundle(id, key).unzip();
+                    let answer = Command::Bundle(size.unwrap_or(0));
+                    self.send_with(&answer, file.as_ref().map(AsFd::as_fd), &[], control)?;
                 }
                 Reply::Failed(failure) => {
                     return Err(Error::Diverged(Box::new(Divergence::new(self.trace(), failure))));

@@ -10,6 +10,7 @@ use backspool_trace_format::{FileId, ImageId};
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 
+use super::local;
 use crate::{Error, Result, lock};
 
 /// Stepping back replays the same few batches again and again.
@@ -43,10 +44,23 @@ impl<Key: PartialEq, Value> Recent<Key, Value> {
     }
 }
 
+/// What a family of workers is for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    /// Going anywhere, with probes.
+    Debugging,
+    /// Running every image once from start to end, for its output.
+    Replaying,
+    /// The same, to check the trace. Nothing of this machine's stands in for a part of it.
+    Verifying,
+}
+
 /// Reads a trace for workers, from any number of threads.
 pub struct Supply {
     /// The trace.
     pub trace: Arc<Trace>,
+    /// What the workers are for.
+    pub purpose: Purpose,
     batches: Mutex<Recent<BatchId, Frames>>,
     snapshots: Mutex<Recent<(ImageId, usize), OpenSnapshot>>,
     files: Mutex<Recent<FileId, File>>,
@@ -54,9 +68,10 @@ pub struct Supply {
 
 impl Supply {
     /// Nothing is read until it is asked for.
-    pub fn new(trace: Arc<Trace>) -> Self {
+    pub fn new(trace: Arc<Trace>, purpose: Purpose) -> Self {
         Self {
             trace,
+            purpose,
             batches: Recent::new(KEPT_BATCHES),
             snapshots: Recent::new(KEPT_SNAPSHOTS),
             files: Recent::new(KEPT_FILES),
@@ -84,10 +99,13 @@ impl Supply {
         lock(&self.snapshots).get((image, index), || Ok(OpenSnapshot::new(&self.trace, snapshot)?))
     }
 
-    /// A memfd of a stored file, sealed so that no worker can change it for the others.
+    /// A stored file, which no worker can change for the others.
     pub fn file(&self, id: FileId) -> Result<Arc<File>> {
         lock(&self.files).get(id, || {
             let stored = self.trace.file(id).ok_or(Error::MissingFile(id))?;
+            if let Some(file) = self.system_file(id) {
+                return Ok(file);
+            }
             let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
             let file = File::from(memfd_create(c"backspool-stored-file", flags)?);
             self.trace.fill_file(stored, &file)?;
@@ -95,5 +113,15 @@ impl Supply {
             fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
             Ok(file)
         })
+    }
+
+    /// A bundle for a mapping of a file, and its size. It was not made from the trace's copy.
+    pub fn bundle(&self, id: FileId, key: u64) -> Option<(File, u64)> {
+        self.system_file(id).and_then(|_| local::bundle(key))
+    }
+
+    fn system_file(&self, id: FileId) -> Option<File> {
+        let stored = self.trace.file(id).filter(|_| self.purpose != Purpose::Verifying)?;
+        local::system_file(id, &stored.path)
     }
 }

@@ -44,15 +44,16 @@ pub struct Source {
 pub struct Start(pub u32);
 
 impl Source {
-    fn key(&self) -> u64 {
+    /// Tells its bundle from those of other sources.
+    pub fn key(&self) -> u64 {
         let Self { span, place, fast_loop } = *self;
         let fields = [span.start.0, span.length, place.file.0, place.offset, fast_loop.into()];
         xxh3_64(fields.map(u64::to_le_bytes).as_flattened())
     }
 
-    /// The name of its bundle, after a prefix that names the build of the translator.
-    pub fn name(&self) -> alloc::string::String {
-        format!("{:016x}", self.key())
+    /// The name of the bundle with this key, after a prefix that names the build of the translator.
+    pub fn name(key: u64) -> alloc::string::String {
+        format!("{key:016x}")
     }
 
     /// Where its bundle runs: a place that the bundles of other sources seldom need too.
@@ -198,39 +199,52 @@ pub enum Absence {
     Unusable,
 }
 
+/// Whether a file with this owner and mode can only have been written by this user.
+pub fn is_trusted_bundle(owner: u32, mode: u32) -> bool {
+    const OTHERS_MAY_WRITE: u32 = 0o022;
+    // SAFETY: it takes no pointer.
+    let user = unsafe { sys::call(Sysno::geteuid, []) };
+    user == Ok(owner.into()) && mode & OTHERS_MAY_WRITE == 0
+}
+
 impl Bundle {
     /// Maps the bundle of `source` whose path starts with `prefix`.
     ///
     /// # Safety
     /// `others` must be all the bundles that are in use.
     pub unsafe fn open(prefix: &[u8], source: &Source, others: &[Self]) -> Result<Self, Absence> {
-        let path = [prefix, source.name().as_bytes(), b"\0"].concat();
+        let path = [prefix, Source::name(source.key()).as_bytes(), b"\0"].concat();
         let flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-        // SAFETY: the kernel reads only the path, and the rest is passed on to the caller.
+        // SAFETY: the kernel reads the path and writes the status, for which zeros are valid. The
+        // rest is passed on to the caller.
         unsafe {
             let file = sys::call(Sysno::open, [sys::input(&*path), flags.into()]);
             let file = file.map_err(|_| Absence::NotBuilt)?;
-            let bundle = Self::map(file as i32, source, others);
+            let mut status: stat = core::mem::zeroed();
+            let _ = sys::call(Sysno::fstat, [file, sys::output(&mut status)]);
+            let bundle = match is_trusted_bundle(status.st_uid, status.st_mode) {
+                true => Self::map(file as i32, status.st_size as u64, source, others),
+                false => Err(Absence::NotBuilt),
+            };
             let _ = sys::call(Sysno::close, [file]);
             bundle
         }
     }
 
-    unsafe fn map(file: i32, source: &Source, others: &[Self]) -> Result<Self, Absence> {
-        const OTHERS_MAY_WRITE: u32 = 0o022;
-        // SAFETY: zeros are a valid `stat`, and the kernel writes only that.
-        let (status, user) = unsafe {
-            let mut status: stat = core::mem::zeroed();
-            let _ = sys::call(Sysno::fstat, [file as u64, sys::output(&mut status)]);
-            (status, sys::call(Sysno::geteuid, []))
-        };
-        let host = Span::new(Address(source.host()), status.st_size as u64);
-        if user != Ok(status.st_uid.into())
-            || status.st_mode & OTHERS_MAY_WRITE != 0
-            || !(1..=LARGEST).contains(&host.length)
-        {
+    /// Maps the bundle of `source` that is open as `file`.
+    ///
+    /// # Safety
+    /// As for [`Self::open`].
+    pub unsafe fn map(
+        file: i32,
+        size: u64,
+        source: &Source,
+        others: &[Self],
+    ) -> Result<Self, Absence> {
+        if !(1..=LARGEST).contains(&size) {
             return Err(Absence::NotBuilt);
         }
+        let host = Span::new(Address(source.host()), size);
         if others.iter().any(|other| other.host.pages().intersection(host).is_some()) {
             return Err(Absence::Unusable);
         }

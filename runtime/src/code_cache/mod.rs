@@ -23,7 +23,7 @@ use linux_raw_sys::general::{
     MADV_HUGEPAGE, MAP_ANONYMOUS, MAP_NORESERVE, MAP_PRIVATE, PROT_EXEC, PROT_READ, PROT_WRITE,
 };
 
-pub use self::bundle::{Source, Start};
+pub use self::bundle::{Source, Start, is_trusted_bundle};
 use self::directory::{Bare, Directory};
 use self::patch::write_jump;
 pub use self::patch::{link, write_code};

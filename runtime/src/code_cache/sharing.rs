@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 
 use backspool_trace_format::{Address, Span};
+use backspool_translator::Options;
 
 use super::CodeCache;
 use super::bundle::{Absence, Bundle, Source, Start};
@@ -10,7 +11,7 @@ use super::unit::Way;
 
 #[derive(Default)]
 pub struct Sharing {
-    /// How the paths of bundles start. It is empty if none are used.
+    /// How the paths of bundles start. It is empty if none are looked for.
     pub prefix: Vec<u8>,
     /// The sources that have run since the last flush, and whether a new bundle would help each.
     pub sources: Vec<(Source, bool)>,
@@ -21,21 +22,33 @@ pub struct Sharing {
 impl CodeCache {
     /// The body of a bundle's unit at `pc`. `source` is what is mapped there.
     pub fn find_bundled(&mut self, pc: Address, way: Way, source: Source) -> Option<u64> {
-        if self.sharing.prefix.is_empty() || self.options.watch_reads || self.options.watch_writes {
-            return None;
-        }
-        if !self.sharing.sources.iter().any(|known| known.0 == source) {
-            self.attach(source);
+        let is_known = self.sharing.sources.iter().any(|known| known.0 == source);
+        if !self.sharing.prefix.is_empty() && !is_known {
+            // SAFETY: the directory has every bundle in use.
+            let bundle =
+                unsafe { Bundle::open(&self.sharing.prefix, &source, &self.directory.bundles) };
+            self.attach(source, bundle);
         }
         let unit = *self.directory.bundled(pc, way)?;
         self.publish(&unit);
         Some(unit.body.host())
     }
 
-    fn attach(&mut self, source: Source) {
+    /// Whether it translates as bundles are translated.
+    pub fn can_run_bundles(&self) -> bool {
+        let Options { fast_loop, .. } = self.options;
+        self.options == Options { chain: true, fast_loop, ..Options::default() }
+            && !self.translator.emulates_estimates
+    }
+
+    /// Takes in the bundle of `source` that is open as `file`.
+    pub fn add_bundle(&mut self, source: Source, file: i32, size: u64) {
         // SAFETY: the directory has every bundle in use.
-        let bundle =
-            unsafe { Bundle::open(&self.sharing.prefix, &source, &self.directory.bundles) };
+        let bundle = unsafe { Bundle::map(file, size, &source, &self.directory.bundles) };
+        self.attach(source, bundle);
+    }
+
+    fn attach(&mut self, source: Source, bundle: Result<Bundle, Absence>) {
         self.sharing.sources.push((source, !matches!(bundle, Err(Absence::Unusable))));
         let Ok(bundle) = bundle else { return };
         self.directory.bundles.push(bundle);

@@ -1,5 +1,6 @@
 //! The virtual CPU: the running thread's registers, and the ways to make it go on.
 
+mod bundles;
 mod parking;
 mod portable;
 mod probes;
@@ -17,7 +18,7 @@ use backspool_translator::{Accesses, Analyser, Input, Options};
 pub use self::parking::{Parked, Resting};
 pub use self::shared_pages::Live;
 use crate::address_space::AddressSpace;
-use crate::code_cache::{CodeCache, Source, Start, UNIT_INSTRUCTIONS};
+use crate::code_cache::{CodeCache, UNIT_INSTRUCTIONS};
 use crate::estimates::Estimates;
 use crate::extended::{Extended, SegmentBases};
 use crate::faults::{self, Fault};
@@ -100,6 +101,7 @@ pub struct Machine {
     pub flags: u64,
     /// Ticks so far.
     pub ticks: Ticks,
+    mode: Mode,
     pub(crate) cache: CodeCache,
     pub(crate) estimates: Estimates,
     analyser: Analyser,
@@ -160,6 +162,7 @@ impl Machine {
             pc: Address(0),
             flags: FIXED_FLAGS,
             ticks: Ticks(0),
+            mode,
             cache,
             estimates: Estimates::default(),
             analyser: Analyser::default(),
@@ -199,6 +202,20 @@ impl Machine {
     /// The general registers.
     pub fn general_mut(&mut self) -> &mut [u64; 16] {
         self.fixed(abi::GENERAL)
+    }
+
+    /// Chooses whether a budget stops a run at exactly its last tick, or may be overrun as in a
+    /// recording, which is quicker. A change drops all translated code.
+    pub fn set_exact_budget(&mut self, exact_budget: bool) {
+        self.cache.set_options(Options { exact_budget, ..self.cache.options() });
+    }
+
+    /// Whether the instruction at `address` is a `syscall` that the guest cannot overwrite.
+    pub fn has_fixed_syscall(&self, address: Address) -> bool {
+        let mut code = [0; 2];
+        self.memory.unchanged_code(address).is_some_and(|(span, _)| span.contains(address + 1))
+            && self.memory.read(address, &mut code) == code.len()
+            && code == [0x0f, 0x05]
     }
 
     /// Where the image stands.
@@ -293,25 +310,6 @@ impl Machine {
         let source = view.map_or(self.pc.0, |(_, live)| live.0 + layout::LIVE_TO_SEEN);
         // SAFETY: it writes only within `code`.
         unsafe { faults::copy(sys::output(code), source, length) as usize }
-    }
-
-    /// Takes translations from the [bundles](Source) whose paths start with `prefix`.
-    pub fn use_bundles(&mut self, prefix: &[u8]) {
-        let options = self.cache.options();
-        if options == (Options { chain: true, fast_loop: options.fast_loop, ..Options::default() })
-        {
-            self.cache.sharing.prefix = prefix.to_vec();
-        }
-    }
-
-    /// What has been translated since the last call, and could have come from a bundle.
-    pub fn take_new_starts(&mut self) -> Vec<(Source, Vec<Start>)> {
-        self.cache.take_new_starts()
-    }
-
-    /// Leaves what has been translated so far for the parent of this forked process to report.
-    pub fn skip_new_starts(&mut self) {
-        self.cache.skip_new_starts();
     }
 }
 

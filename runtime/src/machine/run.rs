@@ -5,8 +5,8 @@ use backspool_translator::AssistCall;
 use backspool_translator::abi::{self, Reason};
 use linux_raw_sys::general::{SIGFPE, SIGILL, SIGSEGV, SIGTRAP, TRAP_TRACE};
 
-use super::{Exit, LONGEST_INSTRUCTION, Machine, PassedProbe, Pause, TRAP_FLAG};
-use crate::code_cache::{self, CODE_WINDOW, Offset, Reach, Source, Way};
+use super::{Exit, LONGEST_INSTRUCTION, Machine, Mode, PassedProbe, Pause, TRAP_FLAG};
+use crate::code_cache::{self, CODE_WINDOW, Offset, Reach, Way};
 use crate::faults::{self, Fault};
 use crate::switch::{self, LIVE_FLAGS};
 
@@ -154,7 +154,7 @@ impl Machine {
     }
 
     #[inline(always)]
-    fn drop_stale_code(&mut self) {
+    pub(super) fn drop_stale_code(&mut self) {
         while let Some(span) = self.memory.stale_code.pop() {
             self.cache.invalidate(span);
         }
@@ -193,10 +193,8 @@ impl Machine {
 
     #[inline(never)]
     fn new_unit(&mut self, way: Way) -> Result<u64, Exit> {
-        let fast_loop = self.cache.options().fast_loop;
-        let bundled = self.memory.unchanged_code(self.pc).and_then(|(span, place)| {
-            self.cache.find_bundled(self.pc, way, Source { span, place, fast_loop })
-        });
+        let source = self.source_at(self.pc);
+        let bundled = source.and_then(|source| self.cache.find_bundled(self.pc, way, source));
         bundled.map_or_else(|| self.translate(|cache, pc, code| cache.translate(pc, way, code)), Ok)
     }
 
@@ -262,7 +260,7 @@ impl Machine {
                 self.tick();
                 Next::Indirect
             }
-            Reason::Inexact if self.cache.options().exact_budget || flags & TRAP_FLAG != 0 => {
+            Reason::Inexact if self.mode == Mode::Replay || flags & TRAP_FLAG != 0 => {
                 Next::Continue
             }
             Reason::Inexact => Next::Stop(Exit::Inexact),

@@ -18,7 +18,7 @@ use crate::image::Image;
 use crate::kernel::{self, File};
 use crate::launch::busy;
 use crate::marks;
-use crate::protocol::{Message, file_id};
+use crate::protocol::Message;
 
 /// A larger file is not copied. If it does change, the supervisor reports that.
 const LARGEST_COPY: i64 = 1 << 30;
@@ -67,7 +67,7 @@ impl Source {
 fn id_of(status: &stat) -> FileId {
     let modified = (status.st_mtime as i64, status.st_mtime_nsec as i64);
     let changed = (status.st_ctime as i64, status.st_ctime_nsec as i64);
-    file_id(status.st_dev, status.st_ino, status.st_size as u64, modified, changed)
+    FileId::of(status.st_dev, status.st_ino, status.st_size as u64, modified, changed)
 }
 
 fn copy_of(descriptor: i32) -> Result<File> {

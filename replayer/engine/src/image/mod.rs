@@ -49,6 +49,8 @@ pub struct Image {
     pub next: Option<Entry>,
     /// The file that was mapped last, since a library is mapped in several parts.
     pub open_file: Option<(FileId, Descriptor)>,
+    /// Whether its budget of ticks may be overrun, since no stop has had to be exact yet.
+    pub hurries: bool,
     /// Whether its `End` event has been applied.
     pub has_ended: bool,
     /// The frame and position of the event that is due or being applied, for a report.
@@ -73,6 +75,7 @@ impl Image {
             waiting: BTreeMap::new(),
             next: None,
             open_file: None,
+            hurries: false,
             has_ended: false,
             due: None,
             last_agreed: Position::default(),
