@@ -17,6 +17,7 @@ mod build;
 mod daemon;
 pub mod dap;
 pub mod flaky;
+pub mod manual;
 mod run;
 mod scratch;
 

@@ -1,10 +1,10 @@
 //! A private place in which to record and replay.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{env, fs};
 
 use tempfile::TempDir;
 
@@ -59,7 +59,7 @@ impl Scratch {
     pub fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.current_dir(self.folder()).stdin(Stdio::null()).env_clear();
-        command.envs(std::env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME"));
+        command.envs(env::vars_os().filter(|(name, _)| name == "PATH" || name == "HOME"));
         command.envs(XDG_FOLDERS.map(|(variable, name)| (variable, self.root.path().join(name))));
         command
     }
@@ -68,6 +68,18 @@ impl Scratch {
     pub fn backspool(&self, subcommand: &str) -> Command {
         let mut command = self.command(backspool());
         command.arg(subcommand);
+        command
+    }
+
+    /// A [`command`](Self::command) for a bash script that stops at an error, and finds Rust and the
+    /// `backspool` under test.
+    pub fn shell(&self, script: &str) -> Command {
+        let path = env::var_os("PATH").expect("there is a PATH");
+        let folders = backspool().parent().map(Into::into).into_iter();
+        let path = env::join_paths(folders.chain(env::split_paths(&path))).expect("no colons");
+        let mut command = self.command("bash");
+        command.envs(env::vars().filter(|(name, _)| name.starts_with("RUSTUP_")));
+        command.env("PATH", path).args(["-e", "-c", script]);
         command
     }
 

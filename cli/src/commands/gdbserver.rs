@@ -41,7 +41,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     }
     let failure = session.failure().map(|failure| failure.exception.to_string());
     for text in session.warnings().into_iter().chain(failure) {
-        eprintln!("backspool: {}", printable(text));
+        text.lines().for_each(|line| eprintln!("backspool: {}", printable(line)));
     }
     match port {
         None => serve(session, options.control, io::stdin(), io::stdout())?,

@@ -4,6 +4,7 @@ mod daemon;
 mod gdb;
 mod helix;
 mod help;
+mod readme;
 mod stress;
 
 use std::path::PathBuf;

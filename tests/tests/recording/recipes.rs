@@ -1,9 +1,9 @@
 //! The commands of `docs/ci.md`, as they are printed there.
 
+use std::fs;
 use std::process::Command;
-use std::{env, fs};
 
-use backspool_tests::{Scratch, backspool, run, tests_folder};
+use backspool_tests::{Scratch, manual, run};
 
 use crate::{made_up_token, names_in};
 
@@ -15,24 +15,8 @@ const CRATE: &[(&str, &str)] = &[
     ("src/lib.rs", "#[test] fn passes() {}\n#[test] fn fails() { assert_eq!(1 + 1, 3); }\n"),
 ];
 
-fn document(name: &str) -> String {
-    fs::read_to_string(tests_folder().join("../docs").join(name)).unwrap()
-}
-
 fn recipe(name: &str) -> String {
-    let page = document("ci.md");
-    let (_, rest) = page.split_once(&format!("<!-- recipe: {name} -->\n```sh\n")).unwrap();
-    rest.split_once("```").unwrap().0.to_owned()
-}
-
-/// A shell that finds the `backspool` under test.
-fn shell(scratch: &Scratch, script: &str) -> Command {
-    let path = env::var_os("PATH").unwrap();
-    let folders = backspool().parent().map(Into::into).into_iter().chain(env::split_paths(&path));
-    let mut command = scratch.command("bash");
-    command.envs(env::vars().filter(|(name, _)| name.starts_with("RUSTUP_")));
-    command.env("PATH", env::join_paths(folders).unwrap()).args(["-e", "-c", script]);
-    command
+    manual::script("docs/ci.md", &format!("recipe: {name}"))
 }
 
 /// Runs a recipe in a project with one test that passes and one that fails.
@@ -43,7 +27,7 @@ fn assert_keeps_the_failure(script: &str, files: &[(&str, &str)]) {
         fs::create_dir_all(project.join(name).parent().unwrap()).unwrap();
         fs::write(project.join(name), text).unwrap();
     }
-    let outcome = run(shell(&scratch, script).current_dir(&project));
+    let outcome = run(scratch.shell(script).current_dir(&project));
     let traces = names_in(&project.join("traces"));
     assert!(outcome.code() != 0 && traces.len() == 1, "{traces:?} after {outcome}");
     scratch.verify(&project.join("traces").join(&traces[0])).assert_code(0);
@@ -98,9 +82,20 @@ fn pytest() {
 }
 
 #[test]
+fn the_download_opens() {
+    let scratch = Scratch::new();
+    let make = "backspool record -o run.spool -- sh -c '/bin/true; /bin/false' || true
+        python3 -m zipfile -c traces.zip run.spool";
+    run(&mut scratch.shell(make)).assert_code(0);
+    let printed = run(&mut scratch.shell(&recipe("download"))).assert_code(0).stdout_text();
+    manual::assert_shows(&printed, "exited with 1");
+    scratch.verify(&scratch.path("smaller.spool")).assert_code(0);
+}
+
+#[test]
 fn uploads_hold_back_a_trace_with_a_credential_unless_told() {
     for file in ["recipes/upload-traces/action.yml", "recipes/gitlab-ci.yml"] {
-        let text = document(file);
+        let text = manual::read(&format!("docs/{file}"));
         let script = &text[text.find("mkdir -p").unwrap()..text.find("done\n").unwrap() + 4];
         let scratch = Scratch::new();
         fs::create_dir(scratch.path("traces")).unwrap();
@@ -112,7 +107,7 @@ fn uploads_hold_back_a_trace_with_a_credential_unless_told() {
         for (allowed, uploaded) in
             [("", &["clean.spool"][..]), ("true", &["clean.spool", "leaky.spool"])]
         {
-            let mut step = shell(&scratch, script);
+            let mut step = scratch.shell(script);
             step.envs([
                 ("TRACES", "traces"),
                 ("RUNNER_TEMP", "."),
