@@ -12,7 +12,7 @@ mod registers;
 mod threads;
 mod wire;
 
-use std::io::{self, Read, Write};
+use std::io::{self, Read};
 
 use backspool_debugger::session::{self, Control, Notice, Probes, Session, StopAt};
 use backspool_debugger::target::{Architecture, Bytes, ThreadId};
@@ -24,7 +24,7 @@ use gdbstub::target::{Target, ext};
 use self::motion::Request;
 pub use self::port::Port;
 use self::registers::Amd64;
-use self::wire::Wire;
+pub use self::wire::Wire;
 
 /// gdb fetches files in packets of this size, or of its own limit.
 const PACKET_SIZE: usize = 1 << 16;
@@ -58,17 +58,20 @@ struct Inferior {
     open_files: Vec<Option<Bytes>>,
 }
 
+/// Fails if gdb cannot be served this session.
+pub fn check(session: &Session) -> Result<(), Error> {
+    let is_supported = session.view().target.architecture() == Architecture::X86_64;
+    is_supported.then_some(()).ok_or(Error::Architecture)
+}
+
 /// Serves one gdb until it leaves. `control` must be the one that the session was opened with.
 pub fn serve(
     mut session: Session,
     control: Control,
     input: impl Read + Send + 'static,
-    output: impl Write + Send + 'static,
+    wire: Wire,
 ) -> Result<(), Error> {
-    if session.view().target.architecture() != Architecture::X86_64 {
-        return Err(Error::Architecture);
-    }
-    let wire = Wire::new(output);
+    check(&session)?;
     if let Ok(timeline) = session.timeline_mut() {
         let wire = wire.clone();
         timeline.listen(move |notice| {
@@ -90,7 +93,10 @@ pub fn serve(
         open_files: Vec::new(),
     };
     let mut state = stub.map_err(io::Error::other)?.run_state_machine(&mut inferior)?;
-    for packet in packets {
+    loop {
+        inferior.wire.set_asked(false);
+        let Ok(packet) = packets.recv() else { return Ok(()) };
+        inferior.wire.set_asked(true);
         if let Some(answer) = inferior.answer_storage_query(&packet) {
             inferior.wire.send("+", &answer)?;
             continue;
@@ -99,6 +105,7 @@ pub fn serve(
             let GdbStubStateMachine::Idle(idle) = state else { return Ok(()) };
             state = match idle.incoming_data(&mut inferior, byte)? {
                 GdbStubStateMachine::Running(running) => {
+                    inferior.wire.set_asked(false);
                     let reason = inferior.travel();
                     running.report_stop(&mut inferior, reason)?
                 }
@@ -107,7 +114,6 @@ pub fn serve(
             };
         }
     }
-    Ok(())
 }
 
 /// Declares that [`Inferior`] has these extensions of the protocol.

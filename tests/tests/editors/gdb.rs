@@ -2,10 +2,14 @@
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
+use std::time::Duration;
 
-use backspool_tests::{Scratch, backspool, run};
+use backspool_tests::{Scratch, backspool, run_within};
 
 use crate::{record_tally, source};
+
+/// gdb makes thousands of round trips, and on a busy machine each waits for a core.
+pub const GDB_DEADLINE: Duration = Duration::from_secs(300);
 
 /// Types each command, and panics unless gdb's answer holds the text beside it. In both, `@label`
 /// at the end stands for that line of the source.
@@ -22,7 +26,7 @@ fn converse(scratch: &Scratch, target: &str, dialogue: &[(&str, &str)]) {
     }
     let mut merged = scratch.command("sh");
     merged.args(["-c", "exec gdb \"$@\" 2>&1", "sh"]).args(gdb.get_args());
-    let said = run(&mut merged).stdout_text();
+    let said = run_within(&mut merged, GDB_DEADLINE).stdout_text();
     let answers: Vec<_> = said.split(">>>").skip(1).collect();
     assert_eq!(answers.len(), dialogue.len(), "{said}");
     for ((command, expected), answer) in dialogue.iter().zip(answers) {
@@ -34,7 +38,7 @@ fn converse(scratch: &Scratch, target: &str, dialogue: &[(&str, &str)]) {
 }
 
 fn piped(scratch: &Scratch, options: &str) -> String {
-    format!("| {:?} gdbserver {options} {:?}", backspool(), record_tally(scratch, 4))
+    format!("| exec {:?} gdbserver {options} {:?}", backspool(), record_tally(scratch, 4))
 }
 
 #[test]
