@@ -86,6 +86,20 @@ const CPYTHON_TESTS: &str = "os signal threading subprocess socket asyncio mmap 
     multiprocessing_fork multiprocessing_forkserver multiprocessing_spawn
     multiprocessing_main_handling";
 
+const ASSORTED: &str = "perl ruby php luajit erlang archives curl ninja cargo pytest";
+const ASSORTED_PACKAGES: &[&str] = &[
+    "perl",
+    "ruby",
+    "php-cli",
+    "php-opcache",
+    "luajit",
+    "erlang-base",
+    "rsync",
+    "curl",
+    "ninja-build",
+    "python3-pytest-xdist",
+];
+
 /// Those that touch only their own files and processes.
 const STRESSORS: &str =
     "access alarm brk chdir chmod clone context dentry dir dup epoll eventfd exec
@@ -156,6 +170,9 @@ pub const ALL: &[Suite] = &[
     suite("java", &["default-jdk-headless"], || alone("java")),
     suite("postgresql", &["postgresql"], || alone("postgresql")),
     suite("redis", &["redis-server"], || alone("redis")),
+    suite("assorted", ASSORTED_PACKAGES, || {
+        ASSORTED.split_whitespace().map(|name| plain(name, script("assorted"), name)).collect()
+    }),
     suite("stress-ng", &["stress-ng"], || {
         STRESSORS.split_whitespace().map(|name| plain(name, script("stress"), name)).collect()
     }),
