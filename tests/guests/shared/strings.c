@@ -25,6 +25,9 @@ TEST {
     count = PAGE;
     __asm__ volatile("repne scasb" : "+D"(cursor), "+c"(count) : "a"(0) : "memory", "cc");
     CHECK(cursor == shared + 2);
+    cursor = shared + PAGE + 1, count = -1;
+    __asm__ volatile("repne scasb" : "+D"(cursor), "+c"(count) : "a"('x') : "memory", "cc");
+    CHECK(cursor == shared + 2 * PAGE + 1 && count == -1 - PAGE);
     handle(SIGSEGV, stop, 0);
     if (!sigsetjmp(back, 1)) move(shared + 3 * PAGE, before_guard() - 100, PAGE);
     CHECK((uintptr_t)reached - (uintptr_t)(shared + 3 * PAGE) <= 100);

@@ -26,11 +26,21 @@ const LARGEST_COPY: i64 = 1 << 30;
 const TIME_STEP: i64 = 10_000_000;
 /// An installed file that changed this shortly before the recording may be the program's own data.
 const RECENT: i64 = 10 * NANOSECONDS;
-/// How the files start that tools replace and never rewrite: archives, Rust's metadata, LLVM's
-/// bitcode, PE images, and git's packs and their indices. Many processes map them, and each would
-/// log its own reads where one stored copy serves all.
-const BUILT: [&[u8]; 6] =
-    [b"!<arch>\n", b"rust\0\0", b"BC\xc0\xde", b"MZ\x90\0", b"PACK\0\0", b"\xfftOc"];
+/// How the files start that tools replace and never rewrite: archives, Rust's metadata and caches,
+/// precompiled headers, LLVM's bitcode, PE images, and git's packs and indices. Many processes map
+/// them, and each would log its own reads where one stored copy serves all.
+const BUILT: [&[u8]; 10] = [
+    b"!<arch>\n",
+    b"rust\0",
+    b"RSIC",
+    b"gpch",
+    b"CPCH",
+    b"BC\xc0\xde",
+    b"MZ\x90\0",
+    b"PACK\0",
+    b"\xfftOc",
+    b"DIRC\0",
+];
 /// A file of up to this size costs little either way.
 const SMALL: i64 = 64 << 10;
 

@@ -4,6 +4,7 @@ use alloc::format;
 use alloc::vec::Vec;
 use core::str;
 
+use backspool_runtime::layout;
 use backspool_trace_format::{Address, Backing, Protection, Span};
 
 use crate::image::Image;
@@ -53,7 +54,15 @@ impl Image {
             }
         }
         let mut listing = Vec::new();
+        // A JIT may look here for room near its program, and then insist on it.
+        let is_brief = entries.first().is_some_and(|entry| entry.details.is_empty());
+        let mut cache = is_brief.then_some(layout::CODE_CACHE);
         for mapping in self.machine.memory.mappings() {
+            if let Some(span) = cache.take_if(|cache| cache.start < mapping.span.start) {
+                let line =
+                    format!("{:x}-{:x} ---p 00000000 00:00 0 \n", span.start.0, span.end().0);
+                listing.extend(line.bytes());
+            }
             for (part, live) in self.memory.shared.divide(mapping.span) {
                 let real = Span::new(live.map_or(part.start, Address), part.length);
                 let first = entries.partition_point(|entry| entry.span.end() <= real.start);

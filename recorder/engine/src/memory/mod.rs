@@ -12,6 +12,7 @@ mod resizing;
 mod shared;
 mod shared_access;
 mod shared_copy;
+mod shared_strings;
 
 use alloc::collections::BTreeMap;
 use alloc::ffi::CString;

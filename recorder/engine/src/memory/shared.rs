@@ -10,7 +10,7 @@ use alloc::vec::Vec;
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
 use backspool_runtime::{Live, RangeMap, layout};
 use backspool_trace_format::{Address, Backing, Mapping, PAGE_SIZE, Protection, Span};
-use linux_raw_sys::general::{MAP_SHARED, PROT_READ};
+use linux_raw_sys::general::{MADV_DOFORK, MADV_DONTFORK, MAP_SHARED, PROT_READ};
 
 use crate::image::Image;
 use crate::kernel::Plain;
@@ -85,10 +85,18 @@ impl Views {
             .map(|(part, live)| (part, live.map_or(part.start, |live| Address(live + TO_SEEN))))
     }
 
-    /// Lets go of the real shared memory, in a copy of the process that will never run.
-    pub fn unmap_live_views(&self) {
-        // SAFETY: that zone holds nothing else.
-        let _ = unsafe { sys::unmap(LIVE_VIEWS) };
+    /// Calls `fork` so that the copy lacks the real shared memory. Even for a moment, that would
+    /// keep a file locked or open for writing.
+    pub fn without_live_views<T>(&self, fork: impl FnOnce() -> T) -> T {
+        let advise = |advice: u32| {
+            let arguments = [LIVE_VIEWS.start.0, LIVE_VIEWS.length, advice.into()];
+            // SAFETY: that zone holds nothing else. The gaps in it make the call fail at its end.
+            let _ = (!self.is_empty()).then(|| unsafe { sys::call(Sysno::madvise, arguments) });
+        };
+        advise(MADV_DONTFORK);
+        let result = fork();
+        advise(MADV_DOFORK);
+        result
     }
 
     /// Drops the views of whatever was at `span`.

@@ -7,21 +7,17 @@
 use alloc::vec::Vec;
 use core::{mem, ptr, slice};
 
-use backspool_runtime::{Access, CODE_WINDOW, Exit, Machine, faults, sys};
-use backspool_trace_format::{Address, Gpr, Protection, Span};
+use backspool_runtime::{Access, CODE_WINDOW, Exit, Machine, sys};
+use backspool_trace_format::{Address, Protection, Span};
 
-use super::shared::TO_SEEN;
 use super::shared_copy::{exchange, publish, seen};
 use crate::image::{Image, Running};
 
 pub(super) const LONGEST_INSTRUCTION: u64 = 15;
 /// No memory operand is wider, the `xsave` family's aside.
 const WIDEST_OPERAND: usize = 64;
-const DIRECTION_FLAG: u64 = 1 << 10;
-/// Those of string instructions.
-const POINTERS: [Gpr; 2] = [Gpr::Rsi, Gpr::Rdi];
 
-fn needed(writes: bool) -> Protection {
+pub(super) fn needed(writes: bool) -> Protection {
     if writes { Protection::WRITE } else { Protection::READ }
 }
 
@@ -94,7 +90,7 @@ impl Image {
     }
 
     /// Logs what catching up has found. False if the instruction is no longer the one decoded.
-    fn commit_catching_up(&mut self) -> bool {
+    pub(super) fn commit_catching_up(&mut self) -> bool {
         self.commit_effects();
         !mem::take(&mut self.memory.has_new_instruction)
     }
@@ -111,51 +107,6 @@ impl Image {
             self.catch_up_view(window, live).err().is_none_or(|hole| hole >= instruction.end())
         });
         (!is_fetched).then(|| self.read_as_replayed(instruction))
-    }
-
-    /// Runs a repeated string instruction with its pointers moved to the copy. `None` if it is not
-    /// of the usual kind, which goes upwards and stays in its views.
-    fn step_string(&mut self, accesses: [Option<Access>; 2]) -> Option<Exit> {
-        let mut moved = [None; 2];
-        for access in accesses.into_iter().flatten() {
-            let Access { span, writes, .. } = access;
-            if !self.memory.shared.touches(span) {
-                continue;
-            }
-            let live = self.memory.shared.live_span(span)?;
-            let pointer = usize::from(self.machine[Gpr::Rdi] == span.start.0);
-            // A low address may be the work of a 32-bit pointer.
-            let is_usual = self.machine[POINTERS[pointer]] == span.start.0
-                && self.machine[Gpr::Rsi] != self.machine[Gpr::Rdi]
-                && span.start.0 >> 32 != 0
-                && self.machine.flags & DIRECTION_FLAG == 0
-                && self.machine.memory.accessible(span, needed(writes)) == span.length;
-            is_usual.then_some(())?;
-            // What is overwritten need not be known, but the file must reach that far.
-            let skipped = if writes { span.length - 1 } else { 0 };
-            self.catch_up_view(Span::between(span.start + skipped, span.end()), live + skipped)
-                .ok()?;
-            moved[pointer] = Some((access, live));
-        }
-        moved.iter().flatten().next()?;
-        if !self.commit_catching_up() {
-            return Some(Exit::Arrived);
-        }
-        let moved = || POINTERS.into_iter().zip(moved).filter_map(|(at, part)| Some((at, part?)));
-        for (pointer, (_, live)) in moved() {
-            self.machine[pointer] = live + TO_SEEN;
-        }
-        let exit = self.machine.step();
-        for (pointer, (Access { span, writes, .. }, live)) in moved() {
-            let done = self.machine[pointer] - (live + TO_SEEN);
-            self.machine[pointer] = span.start.0 + done;
-            if writes {
-                // SAFETY: the guest may write that part of the view.
-                unsafe { faults::copy_words(live, live + TO_SEEN, done) };
-                self.machine.shared_memory_changed(span);
-            }
-        }
-        Some(exit)
     }
 
     /// Runs an instruction whose one operand lies in the view at `live`. `step` runs it on the copy.
@@ -223,8 +174,7 @@ impl Image {
         let only = if let [access] = accesses.list[..] { Some(access) } else { None };
         let first_two = [0, 1].map(|index| accesses.list.get(index).copied());
         if accesses.repeats {
-            if let Some(exit) = shared_code.is_none().then(|| self.step_string(first_two)).flatten()
-            {
+            if let Some(exit) = shared_code.is_none().then(|| self.step_string()).flatten() {
                 return Ok(exit);
             }
         } else {

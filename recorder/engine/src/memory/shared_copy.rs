@@ -144,9 +144,10 @@ impl Image {
         if span.length <= CODE_WINDOW as u64 && unsafe { is_as_seen(live, span.length) } {
             return Ok(());
         }
-        // A page that is out of date twice in a row is probably being read through.
-        let pages = span.pages();
-        let is_scan = mem::replace(&mut self.memory.last_stale_page, pages.start) == pages.start;
+        // A page is probably being read through if it, or the one before, was out of date last.
+        let page = span.pages().start;
+        let last = mem::replace(&mut self.memory.last_stale_page, page);
+        let is_scan = page == last || page == last + PAGE_SIZE;
         let block = if is_scan { PAGE_SIZE } else { BLOCK };
         let (mut start, end) = (span.start.0 & !(block - 1), span.end().0.next_multiple_of(block));
         while start < end {

@@ -43,8 +43,8 @@ impl Image {
         let [ours, theirs] = File::socket_pair(SOCK_STREAM)?;
         // A caught signal blocks all others until it is delivered, so the mask may not be the guest's.
         let mask = signals::set_host_mask(signals::EVERYTHING);
-        let cost =
-            run_helper(&Task { image: self, running: self.machine.registers(), socket: &ours });
+        let task = Task { image: self, running: self.machine.registers(), socket: &ours };
+        let cost = self.memory.shared.without_live_views(|| run_helper(&task));
         signals::set_host_mask(mask);
         let cost = cost?;
         let (image, position) = (self.journal.image(), self.machine.position());
@@ -137,7 +137,6 @@ fn send(socket: &File, mut bytes: Span) -> Result<()> {
 
 /// The life of the copy. See [`Frozen`] for what it sends.
 fn hold(Task { image, running, socket }: &Task<'_>) -> Result<()> {
-    image.memory.shared.unmap_live_views();
     if socket.read(&mut [0])? == 0 {
         return Ok(());
     }
