@@ -30,6 +30,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use backspool_replay_engine::condition::{Condition, Observed, Operation, Operator};
 pub use backspool_replay_engine::probes::*;
 pub use backspool_replay_engine::protocol::{Behaviour, Failure, Invalid, Mismatch, Output};
+pub use backspool_replay_engine::walk;
 pub use divergence::Divergence;
 pub use error::{Error, Result, WorkerFault};
 pub use events::NearbyEvent;

@@ -8,13 +8,15 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::Library;
-use super::breakpoints::{Breakpoints, QUIET_TIME};
+use super::breakpoints::Breakpoints;
 use super::client::{Client, Request};
 use super::dialect::Dialect;
+use super::errand::QUIET_TIME;
 use super::error::{RequestError, Result};
 use super::handles::Handles;
 use super::interruptions::Interruptions;
 use super::lifecycle::Launch;
+use super::markings::Markings;
 use super::sources::Sources;
 use super::stack::Stacks;
 use super::stops::Announced;
@@ -43,6 +45,7 @@ pub struct Adapter {
     pub breakpoints: Breakpoints,
     pub sources: Sources,
     pub handles: Handles,
+    pub markings: Markings,
     pub stacks: Stacks,
     pub announced: Announced,
     pub sequel: Option<Sequel>,
@@ -86,6 +89,7 @@ impl Adapter {
             session: Opened::default(),
             breakpoints: Breakpoints::default(),
             handles: Handles::default(),
+            markings: Markings::default(),
             stacks: Stacks::default(),
             announced: Announced::default(),
             sequel: None,

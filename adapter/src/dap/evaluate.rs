@@ -52,7 +52,8 @@ impl Adapter {
         }
         let view = self.session.get()?.view();
         let value = view.inspector().evaluate(expression, Some(&frame))?;
-        Ok(Presenter { view, handles: &mut self.handles, format }.value(&value, "result"))
+        Ok(Presenter { view, handles: &mut self.handles, markings: &mut self.markings, format }
+            .value(&value, "result"))
     }
 
     pub fn completions(&mut self, arguments: CompletionsArguments) -> Result {

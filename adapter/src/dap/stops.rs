@@ -95,6 +95,7 @@ impl Adapter {
     /// Ends the life of every reference.
     pub fn forget_moment(&mut self) {
         self.handles.expire();
+        self.markings = Default::default();
         self.stacks.clear();
     }
 

@@ -40,6 +40,7 @@ impl Adapter {
             return;
         };
         self.stop_counting();
+        self.markings = Default::default();
         self.session.0.iter_mut().for_each(|session| session.rest());
         turns.give_up();
     }
@@ -48,10 +49,10 @@ impl Adapter {
     pub fn use_quiet_time(&mut self) -> bool {
         self.offer_turn(true);
         match self.library.turns().map(Turns::is_held) {
-            None => self.count_hits(),
+            None => self.mark_collections() || self.count_hits(),
             Some(false) => false,
             Some(true) => {
-                self.count_hits();
+                _ = self.mark_collections() || self.count_hits();
                 true
             }
         }

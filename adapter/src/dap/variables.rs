@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use super::adapter::Adapter;
 use super::error::Result;
 use super::handles::{Handle, Handles};
+use super::markings::Markings;
 use super::stack::FrameArguments;
 
 /// A client that does not page gets ranges in place of more elements than this.
@@ -94,6 +95,7 @@ fn count_field(count: u64) -> Option<u64> {
 pub struct Presenter<'a> {
     pub view: View<'a>,
     pub handles: &'a mut Handles,
+    pub markings: &'a mut Markings,
     pub format: Format,
 }
 
@@ -101,6 +103,7 @@ impl Presenter<'_> {
     /// The fields that a variable and the result of an evaluation share. `field` names the summary.
     pub fn value(&mut self, value: &values::Value, field: &str) -> Value {
         let description = value.describe(&self.view.inspector(), self.format);
+        self.markings.waiting.extend_from_slice(value.markings());
         let has_children = description.named > 0 || description.indexed > 0;
         let reference = has_children.then(|| self.refer(Container::Value(value.clone())));
         let function = description.function.and_then(|address| {
@@ -229,8 +232,12 @@ impl Adapter {
     pub fn variables(&mut self, arguments: VariablesArguments) -> Result {
         let view = self.session.get()?.view();
         let container = self.handles.container(arguments.variables_reference)?;
-        let mut presenter =
-            Presenter { view, handles: &mut self.handles, format: format_of(arguments.format) };
+        let mut presenter = Presenter {
+            view,
+            handles: &mut self.handles,
+            markings: &mut self.markings,
+            format: format_of(arguments.format),
+        };
         let count = arguments.count.filter(|&count| count > 0).map(u64::from);
         let (mut start, mut room) =
             (u64::from(arguments.start.unwrap_or(0)), count.unwrap_or(u64::MAX));

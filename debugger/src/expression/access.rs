@@ -7,6 +7,7 @@ use super::syntax::Node;
 use crate::values::collection::{Collection, Item, MOST_SEARCHED, Sort, check_extent};
 use crate::values::cpp::most_derived;
 use crate::values::entry::Entry;
+use crate::values::key::Key;
 use crate::values::object::{Object, Place};
 use crate::values::shape::{MOST_WRAPPERS, Shape};
 use crate::values::types::{Kind, Length, Type};
@@ -168,11 +169,7 @@ impl Evaluator<'_> {
         }
         let collection = self.elements(base)?;
         if collection.has_unique_keys() {
-            return self
-                .matching(&collection, index)
-                .next()
-                .ok_or(Error::NoSuchKey)?
-                .map(|item| item.value);
+            return Ok(self.find(&collection, index)?.ok_or(Error::NoSuchKey)?.value);
         }
         self.nth(&collection, self.integer(index)?)
     }
@@ -185,6 +182,16 @@ impl Evaluator<'_> {
             Item { key: Some(key), value } => Object::pair(key, value, self.language),
             Item { value, .. } => value,
         })
+    }
+
+    /// One of those that [`Self::matching`] gives.
+    pub fn find(&self, collection: &Collection, wanted: &Node) -> Result<Option<Item>> {
+        let key = self.evaluate(Pattern::of_key(wanted, self.language).node).ok();
+        let key = key.and_then(|key| Key::of(self.inspector, &self.settled(&key).ok()?.0));
+        match key.and_then(|key| collection.look_up(self.inspector, key)) {
+            Some(found) => Ok(found),
+            None => self.matching(collection, wanted).next().transpose(),
+        }
     }
 
     /// The entries whose keys, or else the elements that, equal `wanted`.

@@ -6,7 +6,7 @@ use crate::values::object::Object;
 use crate::values::rust::enums;
 use crate::values::shape::{Look, Shape};
 use crate::values::text::Text;
-use crate::values::types::Type;
+use crate::values::types::{Length, Type};
 use crate::values::{Error, Result};
 
 /// Those worth offering as completions.
@@ -58,7 +58,12 @@ impl Evaluator<'_> {
                 // As in `lock().unwrap()`.
                 (inner, _) => inner,
             },
-            "as_str" | "as_slice" | "c_str" => object.unwrapped(self.inspector)?.0,
+            "as_str" | "as_slice" | "c_str" | "str" => object.unwrapped(self.inspector)?.0,
+            "as_bytes" => {
+                let bytes = self.elements(object)?;
+                let Some(first) = bytes.contiguous else { return Ok(None) };
+                first.cast(&first.of.array(Length::Known(bytes.length)))
+            }
             "data" | "as_ptr" => match self.elements(object)?.contiguous {
                 Some(first) => first.pointer_to()?,
                 None => return Ok(None),
@@ -105,9 +110,9 @@ impl Evaluator<'_> {
                     _ => memchr::memmem::find(&whole, &part).is_some(),
                 })
             }
-            "contains" | "contains_key" => self.boolean(
-                self.matching(&self.elements(object)?, argument).next().transpose()?.is_some(),
-            ),
+            "contains" | "contains_key" => {
+                self.boolean(self.find(&self.elements(object)?, argument)?.is_some())
+            }
             "count" => {
                 let elements = self.elements(object)?;
                 let found = self

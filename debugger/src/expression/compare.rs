@@ -12,7 +12,7 @@ use super::syntax::{BinaryOperator, Node, UnaryOperator};
 use crate::values::names::last_part;
 use crate::values::object::Object;
 use crate::values::rust::enums;
-use crate::values::shape::{Look, Shape};
+use crate::values::shape::{Fields, Look, Shape};
 use crate::values::text::{Extent, Text};
 use crate::values::types::{Kind, Type};
 use crate::values::{Error, Language, Result};
@@ -24,7 +24,7 @@ const DEEPEST: usize = 64;
 const FIRST_LOOK: u64 = 1024;
 
 pub(super) struct Pattern<'a> {
-    node: &'a Node,
+    pub node: &'a Node,
     arguments: Vec<Self>,
     value: OnceCell<Result<Object>>,
 }
@@ -32,7 +32,9 @@ pub(super) struct Pattern<'a> {
 impl<'a> Pattern<'a> {
     fn new(node: &'a Node) -> Self {
         let arguments = match node {
-            Node::Call(_, arguments) => arguments.iter().map(Self::new).collect(),
+            Node::Call(_, arguments) | Node::Tuple(arguments) => {
+                arguments.iter().map(Self::new).collect()
+            }
             _ => Vec::new(),
         };
         Self { node, arguments, value: OnceCell::new() }
@@ -94,14 +96,24 @@ impl Evaluator<'_> {
                 && listed.variants.iter().any(|variant| variant.member.name == last_part(name))
                 && is_scoped_in(name, &object.of)
             {
-                let mut is_match =
+                let is_active =
                     enums::active(self.inspector, &object)?.member.name == last_part(name);
-                for ((_, field), argument) in record.fields.iter().zip(&pattern.arguments) {
-                    let is_wildcard = matches!(argument.node, Node::Name(name) if name == "_");
-                    is_match = is_match && (is_wildcard || self.matches(field, argument)?);
-                }
-                return Ok(is_match);
+                return Ok(is_active && self.fields_match(&record, pattern)?);
             }
+        }
+        if let Node::Tuple(parts) = pattern.node {
+            return match self.settled(object)? {
+                (_, Shape::Record(record)) if record.fields.len() == parts.len() => {
+                    self.fields_match(&record, pattern)
+                }
+                (object, _) => Err(object.of.cannot("compare this tuple with")),
+            };
+        }
+        if matches!(pattern.node, Node::Name(name) if name == "nil")
+            && object.of.language() == Language::Go
+            && let Shape::Wrapper(wrapper) = object.shape(self.inspector)?
+        {
+            return Ok(wrapper.inner.is_err());
         }
         let value = pattern
             .value
@@ -109,6 +121,15 @@ impl Evaluator<'_> {
             .as_ref()
             .map_err(Error::clone)?;
         self.equal(object, value, 0, &Cell::new(0))
+    }
+
+    fn fields_match(&self, record: &Fields, pattern: &Pattern<'_>) -> Result<bool> {
+        let mut is_match = true;
+        for ((_, field), argument) in record.fields.iter().zip(&pattern.arguments) {
+            let is_wildcard = matches!(argument.node, Node::Name(name) if name == "_");
+            is_match = is_match && (is_wildcard || self.matches(field, argument)?);
+        }
+        Ok(is_match)
     }
 
     fn equal(

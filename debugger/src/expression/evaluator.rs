@@ -91,6 +91,7 @@ impl<'a> Evaluator<'a> {
                 self.slice(&self.evaluate(base)?, bound(start)?.unwrap_or(0), end)
             }
             Node::Call(name, arguments) => self.call(name, arguments),
+            Node::Tuple(_) => Err(Error::Unsupported("a tuple that is not a key or after `==`")),
             Node::Cast(name, operand) => {
                 self.cast(&self.evaluate(operand)?, &self.resolve_type(name)?)
             }

@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
 use backspool_replayer::Replay;
+use backspool_replayer::walk::{Trail, Walk};
 use backspool_trace_format::{Backing, FileId, Protection};
 
 use super::History;
@@ -39,6 +40,10 @@ impl Target for ReplayTarget {
 
     fn read(&self, address: Address, buffer: &mut [u8]) -> usize {
         self.replay.read_memory(address, buffer).unwrap_or(0)
+    }
+
+    fn follow(&self, walk: &Walk) -> Result<Trail, TargetError> {
+        self.replay.follow(walk).map_err(|error| TargetError::Failed(error.to_string()))
     }
 
     fn file_mappings(&self) -> Vec<FileMapping> {

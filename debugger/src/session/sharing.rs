@@ -7,7 +7,7 @@ use crate::values::Cache;
 
 impl Session {
     /// Another user's session of the same process. It shares the symbols, checkpoints and index,
-    /// and has no breakpoints. This one must not have moved.
+    /// and has no breakpoints. It stands at the same position, with the stop of one that is just opened.
     pub fn sibling(&self, control: Control) -> Self {
         Self(match &self.0 {
             Subject::Recording(timeline) => Subject::Recording(Box::new(timeline.sibling(control))),

@@ -8,10 +8,12 @@ use crate::symbols::{Die, FileAddress, FileRange, Module};
 use crate::target::{Address, Architecture, Registers, Target};
 
 /// In `g`: the top of its stack, its thread, and the stack pointer and pc that it was left at.
-const STACK_TOP: u64 = 8;
+pub(crate) const STACK_TOP: u64 = 8;
 const THREAD: u64 = 48;
 const SAVED_STACK_POINTER: u64 = 56;
-const SAVED_PC: u64 = 64;
+pub(crate) const SAVED_PC: u64 = 64;
+/// So many words at the start of `m` include its current goroutine.
+const EARLY_FIELDS: u64 = 32;
 
 /// How a function is linked to its caller.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -85,7 +87,16 @@ pub(crate) fn current_goroutine(
         Architecture::X86_64 => read(registers.thread_pointer()? - 8)?,
         Architecture::Aarch64 => Address(registers.get(28)?),
     };
-    read(read(running + THREAD)? + field_offset(module, "runtime.m", "curg")?)
+    let thread = read(running + THREAD)?;
+    if let Some(offset) = field_offset(module, "runtime.m", "curg") {
+        return read(thread + offset);
+    }
+    // Without types: of the early fields that lead to a goroutine of this thread that has run, the last.
+    let fields = (1..EARLY_FIELDS).rev().filter_map(|index| read(thread + index * 8));
+    fields.into_iter().find(|&goroutine| {
+        read(goroutine + THREAD) == Some(thread)
+            && read(goroutine + SAVED_PC).is_some_and(|pc| pc.0 != 0)
+    })
 }
 
 /// Where a field is in one of the runtime's types, most of which change from release to release.

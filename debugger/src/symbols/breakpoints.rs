@@ -94,6 +94,22 @@ impl Modules {
             candidates.retain(|candidate| Some(candidate.place.column) == best);
         }
 
+        // The call of an `async fn` only makes its future, but has the first and last line too.
+        let bodies = candidates.iter().filter_map(|it| it.function.as_ref());
+        let bodies: HashSet<_> = bodies
+            .filter(|function| function.coroutine().is_some())
+            .filter_map(|function| {
+                Some((
+                    function.name().rsplit_once("::")?.0.to_owned(),
+                    function.declaration()?.line,
+                ))
+            })
+            .collect();
+        candidates.retain(|candidate| {
+            let key = |it: &FunctionInstance| Some((it.name().to_string(), it.declaration()?.line));
+            candidate.function.as_ref().and_then(key).is_none_or(|key| !bodies.contains(&key))
+        });
+
         let mut by_instance: HashMap<(Address, Option<DieId>), Vec<Candidate>> = HashMap::new();
         for candidate in candidates {
             let start =

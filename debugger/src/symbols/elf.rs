@@ -170,6 +170,19 @@ impl Elf {
         Ok(Self { architecture, entry, segments: segments.collect(), sections, bytes })
     }
 
+    /// A debug file for `code` that is nowhere on disk. A symbol table's strings come first.
+    pub fn of_sections(code: &Self, parts: Vec<(&str, elf::SectionType, Vec<u8>)>) -> Self {
+        let mut bytes = Vec::new();
+        let sections = parts.into_iter().map(|(name, kind, contents)| {
+            let (offset, size) = (bytes.len() as u64, contents.len() as u64);
+            bytes.extend(contents);
+            let (address, flags) = (FileAddress(0), elf::SectionFlags(0));
+            Section { name: name.to_owned(), address, size, kind, flags, link: 0, offset }
+        });
+        let sections = sections.collect();
+        Self { bytes: Bytes::new(bytes), segments: Vec::new(), sections, ..*code }
+    }
+
     pub fn segments_of(&self, kind: elf::ProgramType) -> impl Iterator<Item = &Segment> {
         self.segments.iter().filter(move |segment| segment.kind == kind)
     }

@@ -4,7 +4,8 @@
 //! unwinding, cold code and loop bodies ahead of what leads to them. An instruction that every way
 //! to another passes through is nearer to the entry, so distance from the entry is the better order.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::cmp::Reverse;
+use std::collections::{BinaryHeap, HashMap, HashSet};
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
@@ -18,13 +19,16 @@ const SIZE_LIMIT: u64 = 4 << 20;
 struct Step {
     next: Option<u64>,
     target: Option<u64>,
-    is_call: bool,
+    flow: FlowControl,
 }
+
+/// How many calls on the way may never return, and then how many instructions it has.
+type Distance = (u32, u32);
 
 /// The control flow of one compiled function, as far as direct jumps show it.
 #[derive(Default)]
 pub(super) struct Flow {
-    distances: HashMap<u64, u32>,
+    distances: HashMap<u64, Distance>,
     /// Code that runs only while an exception or panic unwinds.
     clean_up: HashSet<u64>,
 }
@@ -36,32 +40,46 @@ impl Flow {
         let starts = function.ranges().iter().map(|range| range.start);
         let pads: HashSet<u64> =
             starts.flat_map(|start| module.landing_pads(start)).map(|pad| pad.0).collect();
-        // A call may never return. What follows it is then another block, and as a rule a jump's target.
-        let walk = |roots: &mut dyn Iterator<Item = u64>, trusts_calls: bool| {
+        // What nothing else leads to is a case of a jump table.
+        let nexts: HashSet<u64> = steps.values().filter_map(|step| step.next).collect();
+        let is_case = |it: &&u64| ![&nexts, &targets, &pads].iter().any(|known| known.contains(it));
+        let cases: Vec<u64> = steps.keys().filter(is_case).copied().collect();
+        let walk = |roots: &mut dyn Iterator<Item = u64>, mut cases: &[u64]| {
             let mut distances = HashMap::new();
-            let mut queue: VecDeque<(u64, u32)> = roots.map(|root| (root, 0)).collect();
-            while let Some((address, distance)) = queue.pop_front() {
+            let mut queue: BinaryHeap<_> = roots.map(|root| Reverse(((0, 0), root))).collect();
+            while let Some(Reverse(((doubts, length), address))) = queue.pop() {
                 let Some(step) = steps.get(&address).filter(|_| !distances.contains_key(&address))
                 else {
                     continue;
                 };
-                distances.insert(address, distance);
-                let is_sure = |next: &u64| trusts_calls || !step.is_call || !targets.contains(next);
-                let next = step.next.filter(|next| !pads.contains(next) && is_sure(next));
-                queue.extend(next.into_iter().chain(step.target).map(|each| (each, distance + 1)));
+                distances.insert(address, (doubts, length));
+                let mut go = |to, doubt: bool| {
+                    queue.push(Reverse(((doubts + u32::from(doubt), length + 1), to)))
+                };
+                // What follows a call that never returns is another block, as a rule a jump's target.
+                let is_call = matches!(step.flow, FlowControl::Call | FlowControl::IndirectCall);
+                if let Some(next) = step.next.filter(|next| !pads.contains(next)) {
+                    go(next, is_call && targets.contains(&next));
+                }
+                step.target.into_iter().for_each(|target| go(target, false));
+                if step.flow == FlowControl::IndirectBranch {
+                    std::mem::take(&mut cases).iter().for_each(|&case| go(case, false));
+                }
             }
             distances
         };
-        let entry = [function.entry().0];
-        let ordinary = walk(&mut entry.into_iter(), false);
-        let unwinding = walk(&mut pads.iter().copied(), false).into_keys();
-        let clean_up = unwinding.filter(|address| !ordinary.contains_key(address)).collect();
-        Self { distances: walk(&mut entry.into_iter(), true), clean_up }
+        let distances = walk(&mut [function.entry().0].into_iter(), &cases);
+        let unwinding = walk(&mut pads.iter().copied(), &[]).into_iter();
+        let is_clean_up = |(address, (doubts, _)): &(u64, Distance)| {
+            *doubts == 0 && distances.get(address).is_none_or(|(doubts, _)| *doubts > 0)
+        };
+        let clean_up = unwinding.filter(is_clean_up).map(|(address, _)| address).collect();
+        Self { distances, clean_up }
     }
 
     /// A key that is lower for what a run reaches sooner.
     pub fn order(&self, address: FileAddress) -> impl Ord + use<> {
-        let distance = self.distances.get(&address.0).copied().unwrap_or(u32::MAX);
+        let distance = self.distances.get(&address.0).copied().unwrap_or((u32::MAX, 0));
         (self.clean_up.contains(&address.0), distance, address)
     }
 }
@@ -84,16 +102,16 @@ fn decode(module: &Module, function: &FunctionInstance) -> HashMap<u64, Step> {
         for instruction in Decoder::with_ip(64, &code, range.start.0, DecoderOptions::NONE) {
             let (next, target) =
                 (Some(instruction.next_ip()), Some(instruction.near_branch_target()));
-            let (next, target, is_call) = match instruction.flow_control() {
-                FlowControl::UnconditionalBranch => (None, target, false),
-                FlowControl::ConditionalBranch => (next, target, false),
-                FlowControl::Call | FlowControl::IndirectCall => (next, None, true),
+            let flow = instruction.flow_control();
+            let (next, target) = match flow {
+                FlowControl::UnconditionalBranch => (None, target),
+                FlowControl::ConditionalBranch => (next, target),
                 FlowControl::IndirectBranch | FlowControl::Return | FlowControl::Exception => {
-                    (None, None, false)
+                    (None, None)
                 }
-                _ => (next, None, false),
+                _ => (next, None),
             };
-            steps.insert(instruction.ip(), Step { next, target, is_call });
+            steps.insert(instruction.ip(), Step { next, target, flow });
         }
     }
     steps

@@ -19,6 +19,7 @@ mod dwarf_file;
 pub(crate) mod elf;
 mod flow;
 mod function;
+mod go_table;
 mod lines;
 mod loaded;
 mod locator;

@@ -25,6 +25,7 @@ pub struct Module {
     build_id: Option<BuildId>,
     locator: Arc<Locator>,
     debug_file: OnceLock<Result<Option<Found>, String>>,
+    go_table: OnceLock<Option<Found>>,
     debug_info: OnceLock<Option<DebugInfo>>,
     symbols: OnceLock<SymbolTable>,
     unwind_tables: OnceLock<UnwindTables>,
@@ -39,6 +40,7 @@ impl Module {
             file: Found { name: path.to_owned(), path: path.to_owned(), is_stored: false, elf },
             locator,
             debug_file: OnceLock::new(),
+            go_table: OnceLock::new(),
             debug_info: OnceLock::new(),
             symbols: OnceLock::new(),
             unwind_tables: OnceLock::new(),
@@ -114,7 +116,14 @@ impl Module {
     }
 
     fn file_with_dwarf(&self) -> Option<&Found> {
-        Some(self.separate_debug_file().unwrap_or(&self.file)).filter(|found| found.elf.has_dwarf())
+        let convert = || {
+            let elf = Arc::new(super::go_table::debug_file(self.elf())?);
+            Some(Found { elf, ..self.file.clone() })
+        };
+        let written = self.separate_debug_file().unwrap_or(&self.file);
+        Some(written)
+            .filter(|found| found.elf.has_dwarf())
+            .or_else(|| self.go_table.get_or_init(convert).as_ref())
     }
 
     /// The file with `.debug_frame`, which is not loaded and so may have been stripped.
@@ -122,7 +131,8 @@ impl Module {
         let has_section = |found: &&Found| found.elf.section(".debug_frame").is_some();
         let found = Some(&self.file)
             .filter(has_section)
-            .or_else(|| self.separate_debug_file().filter(has_section));
+            .or_else(|| self.separate_debug_file().filter(has_section))
+            .or_else(|| self.file_with_dwarf().filter(has_section));
         found.map(|found| &*found.elf)
     }
 
@@ -167,6 +177,7 @@ impl Module {
             let full = |elf: &Elf| RawTable::find(elf, elf::SHT_SYMTAB);
             let local = full(self.elf())
                 .or_else(|| full(&self.separate_debug_file()?.elf))
+                .or_else(|| full(&self.file_with_dwarf()?.elf))
                 .or_else(|| full(&mini_debug_info(self.elf())?));
             let tables = local.into_iter().chain(RawTable::find(self.elf(), elf::SHT_DYNSYM));
             SymbolTable::new(&self.file.elf, &tables.collect::<Vec<_>>())

@@ -10,6 +10,7 @@ mod stored;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use backspool_replayer::walk::{Trail, Walk};
 pub use backspool_trace_format::{Address, Span, ThreadId};
 pub use bytes::Bytes;
 pub use register_groups::{NamedRegister, RegisterFormat, RegisterGroup};
@@ -159,6 +160,11 @@ pub trait Target {
 
     /// Fills `buffer` from `address` up to the first unreadable byte, and returns how many it read.
     fn read(&self, address: Address, buffer: &mut [u8]) -> usize;
+
+    /// Walks through a linked structure.
+    fn follow(&self, walk: &Walk) -> Result<Trail, TargetError> {
+        Ok(walk.follow(&|address, buffer: &mut [u8]| self.read(address, buffer)))
+    }
 
     /// The mappings of files, in order of address.
     fn file_mappings(&self) -> Vec<FileMapping>;

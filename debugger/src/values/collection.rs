@@ -1,23 +1,45 @@
 //! Collections, whose elements are found one at a time and only when they are asked for.
 //!
 //! Arrays, rings and blocks compute where an element is. Lists, trees and hash tables have to be
-//! walked, so a [`Walk`] is wrapped in an index that remembers a cursor every so often. Reaching an
-//! element for the first time costs the way there from the nearer end; any page on that way then
-//! costs only its own size.
+//! walked, by a [`Route`] from the nearer end.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
+use backspool_replayer::Control;
+use backspool_replayer::walk::{Cursor, Links};
+
+use super::key::Arrangement;
 use super::object::{Object, Place};
+use super::route::{ENDS_EARLY, Route};
 use super::{Error, Inspector, Result};
-use crate::target::Address;
+use crate::target::{Address, Target};
 
-/// The program's own hash or order cannot be run, so a look-up reads the elements, up to so many.
+/// A look-up that has to read the elements reads up to so many.
 pub(crate) const MOST_SEARCHED: u64 = 1 << 20;
 /// No address space holds more.
 const MOST_BYTES: u64 = 1 << 47;
-const STEPS_BETWEEN_MARKS: u64 = 64;
 /// So many elements are always reached from the front, as the program itself would.
 const SHORT_WALK: u64 = 1024;
+/// The way to so many elements takes no time that anyone would notice.
+const QUICK_WALK: u64 = 1 << 15;
+
+/// The links of a structure, and the run at one of its ends.
+pub(crate) type Way = (Links, Cursor);
+
+/// Walking that can be done ahead of need, after which any page of a collection is found at once.
+#[derive(Clone)]
+pub struct Marking {
+    route: Arc<Route>,
+    goal: u64,
+}
+
+impl Marking {
+    /// Does it, unless `control` cancels it. `target` stands at the moment of the value.
+    pub fn run(&self, target: &dyn Target, control: &Control) {
+        // An error shows when a page is asked for.
+        while !control.is_cancelled() && self.route.advance(target, self.goal) == Ok(true) {}
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sort {
@@ -28,6 +50,7 @@ pub(crate) enum Sort {
     Multimap,
 }
 
+#[derive(Clone)]
 pub(crate) struct Item {
     /// Only in a map.
     pub key: Option<Object>,
@@ -42,6 +65,8 @@ pub(crate) struct Collection {
     pub length: u64,
     /// The first element, if all lie side by side.
     pub contiguous: Option<Object>,
+    pub arrangement: Arrangement,
+    pub markings: Vec<Marking>,
     get: Getter,
 }
 
@@ -91,6 +116,17 @@ pub(crate) fn distance(start: Address, end: Address, size: u64) -> Result<u64> {
 }
 
 impl Collection {
+    fn new(length: u64, sort: Sort, get: Getter) -> Self {
+        Self {
+            sort,
+            length,
+            contiguous: None,
+            arrangement: Arrangement::Unknown,
+            markings: Vec::new(),
+            get,
+        }
+    }
+
     pub fn computed(
         length: u64,
         sort: Sort,
@@ -99,7 +135,7 @@ impl Collection {
         if length >= MOST_BYTES {
             return Err(Error::CorruptLength(length));
         }
-        Ok(Self { sort, length, contiguous: None, get: Arc::new(get) })
+        Ok(Self::new(length, sort, Arc::new(get)))
     }
 
     /// A collection that has no elements, whatever `length` it claims.
@@ -114,12 +150,8 @@ impl Collection {
     /// Elements side by side, whose number can be trusted.
     pub fn array(first: Object, length: u64, sort: Sort) -> Self {
         let contiguous = Some(first.clone());
-        Self {
-            sort,
-            length,
-            contiguous,
-            get: Arc::new(move |_, index| Ok(first.step(index)?.into())),
-        }
+        let get: Getter = Arc::new(move |_, index| Ok(first.step(index)?.into()));
+        Self { contiguous, ..Self::new(length, sort, get) }
     }
 
     /// Elements side by side, whose number was read from memory.
@@ -128,43 +160,42 @@ impl Collection {
         Ok(Self::array(first, length, Sort::List))
     }
 
-    /// The first `length` elements that `walk` finds from `start`, or all without a length.
-    pub fn walked<W: Walk>(
+    /// The first `length` elements on the way forward, or all without a length. The way backward,
+    /// if there is one, serves the later half. `item` gives the nth element of a run.
+    pub fn walked(
         inspector: &Inspector<'_>,
-        walk: W,
-        start: Option<W::Cursor>,
+        [forward, backward]: [Option<Way>; 2],
         length: Option<u64>,
         sort: Sort,
+        item: impl Fn(&Inspector<'_>, Cursor, u64) -> Result<Item> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let Some(start) = start.filter(|_| length != Some(0)) else {
+        let route = |(links, start)| Arc::new(Route::new(links, start, length.unwrap_or(u64::MAX)));
+        let Some(forward) = forward.filter(|_| length != Some(0)).map(route) else {
             return Self::empty(length.unwrap_or(0), sort);
         };
-        let start = Mark { steps: 0, index: 0, cursor: start };
-        let mut index = Index { marks: vec![start.clone()], latest: start, failure: None };
-        let length = match length {
-            Some(length) => length,
-            None => index.count(inspector, &walk)?,
+        let backward = length.and(backward).map(route);
+        let length = length.map_or_else(|| forward.count(inspector.target), Ok)?;
+        let middle = if backward.is_some() { (length / 2).max(SHORT_WALK) } else { length };
+        let goals = [(Some(&forward), middle), (backward.as_ref(), length.saturating_sub(middle))];
+        let markings = goals.into_iter().filter(|(_, goal)| *goal > QUICK_WALK);
+        let markings = markings
+            .filter_map(|(route, goal)| Some(Marking { route: route?.clone(), goal }))
+            .collect();
+        let get = move |inspector: &Inspector<'_>, index| match &backward {
+            Some(backward) if index > middle => {
+                let spot = backward.find(inspector.target, length - 1 - index)?;
+                item(inspector, spot.cursor, spot.after)
+            }
+            _ => {
+                let spot = forward.find(inspector.target, index)?;
+                item(inspector, spot.cursor, spot.before)
+            }
         };
-        let index = Mutex::new(index);
-        Self::computed(length, sort, move |inspector, wanted| {
-            let mut index = crate::symbols::lock(&index);
-            index.seek(inspector, &walk, wanted)?;
-            walk.item(inspector, &index.latest.cursor, wanted - index.latest.index)
-        })
+        Ok(Self { markings, ..Self::computed(length, sort, get)? })
     }
 
-    /// Reaches the later half of a long collection by way of `reverse`, which has the same elements
-    /// from last to first.
-    pub fn with_reverse(self, reverse: Result<Self>) -> Self {
-        let (Ok(reverse), length, forward) = (reverse, self.length, self.get.clone()) else {
-            return self;
-        };
-        let get: Getter =
-            Arc::new(move |inspector, index| match index > (length / 2).max(SHORT_WALK) {
-                true => reverse.get(inspector, length - 1 - index),
-                false => forward(inspector, index),
-            });
-        Self { get, ..self }
+    pub fn arranged(self, arrangement: Arrangement) -> Self {
+        Self { arrangement, ..self }
     }
 
     pub fn has_unique_keys(&self) -> bool {
@@ -176,90 +207,5 @@ impl Collection {
             return Err(Error::OutOfBounds { index: index.into(), length: self.length });
         }
         (self.get)(inspector, index)
-    }
-}
-
-/// A way through a structure, in runs of elements: a list's node, a tree's leaf, a group of buckets.
-pub(crate) trait Walk: Send + Sync + 'static {
-    type Cursor: Clone + PartialEq + Send;
-
-    /// How many elements the run at `cursor` has.
-    fn run_length(&self, _inspector: &Inspector<'_>, _cursor: &Self::Cursor) -> Result<u64> {
-        Ok(1)
-    }
-
-    fn next(
-        &self,
-        inspector: &Inspector<'_>,
-        cursor: &Self::Cursor,
-    ) -> Result<Option<Self::Cursor>>;
-
-    fn item(&self, inspector: &Inspector<'_>, cursor: &Self::Cursor, within: u64) -> Result<Item>;
-}
-
-const ENDS_EARLY: Error = Error::Corrupt("there are fewer elements than the length says");
-
-#[derive(Clone)]
-struct Mark<C> {
-    steps: u64,
-    /// Of the first element in the cursor's run.
-    index: u64,
-    cursor: C,
-}
-
-struct Index<C> {
-    marks: Vec<Mark<C>>,
-    latest: Mark<C>,
-    /// From which element on the walk fails, so that a page of them fails only once.
-    failure: Option<(u64, Error)>,
-}
-
-impl<C: Clone + PartialEq> Index<C> {
-    fn count(&mut self, inspector: &Inspector<'_>, walk: &impl Walk<Cursor = C>) -> Result<u64> {
-        match (self.seek(inspector, walk, u64::MAX), &self.failure) {
-            (Err(error), Some((end, _))) if error == ENDS_EARLY => Ok(*end),
-            (result, _) => result.map(|()| u64::MAX),
-        }
-    }
-
-    /// Moves `latest` to the run that has element `wanted`.
-    fn seek(
-        &mut self,
-        inspector: &Inspector<'_>,
-        walk: &impl Walk<Cursor = C>,
-        wanted: u64,
-    ) -> Result<()> {
-        if let Some((_, error)) = self.failure.as_ref().filter(|(from, _)| wanted >= *from) {
-            return Err(error.clone());
-        }
-        let mark = &self.marks[self.marks.partition_point(|mark| mark.index <= wanted) - 1];
-        if self.latest.index > wanted || self.latest.steps < mark.steps {
-            self.latest = mark.clone();
-        }
-        loop {
-            let end = self.latest.index + walk.run_length(inspector, &self.latest.cursor)?;
-            if wanted < end {
-                return Ok(());
-            }
-            let next = walk.next(inspector, &self.latest.cursor);
-            if let Err(error) = next.and_then(|next| self.advance(next.ok_or(ENDS_EARLY)?, end)) {
-                self.failure = Some((end, error.clone()));
-                return Err(error);
-            }
-        }
-    }
-
-    fn advance(&mut self, cursor: C, index: u64) -> Result<()> {
-        // A cycle comes back to the mark at a power of two, once that is far enough along.
-        let passed = self.latest.steps / STEPS_BETWEEN_MARKS;
-        let anchor = passed.checked_ilog2().map_or(0, |power| 1 << power);
-        if self.marks[anchor].cursor == cursor {
-            return Err(Error::Corrupt("the links form a cycle"));
-        }
-        self.latest = Mark { steps: self.latest.steps + 1, index, cursor };
-        if self.latest.steps == self.marks.len() as u64 * STEPS_BETWEEN_MARKS {
-            self.marks.push(self.latest.clone());
-        }
-        Ok(())
     }
 }

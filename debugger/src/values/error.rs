@@ -66,6 +66,8 @@ pub enum Error {
     Shift,
     #[error("more than {0} elements would have to be read")]
     TooLarge(u64),
+    #[error(transparent)]
+    Target(#[from] crate::target::TargetError),
 }
 
 impl From<gimli::Error> for Error {

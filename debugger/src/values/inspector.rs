@@ -20,6 +20,7 @@ pub struct Cache {
     pub(super) statics: Memo<StaticsKey, (Entry, Arc<[Entry]>)>,
     /// By the module's address in this process.
     pub(super) virtual_tables: Memo<usize, Arc<super::rust::VirtualTables>>,
+    pub(super) runtime_types: Memo<usize, Arc<super::go::RuntimeTypes>>,
     /// By name and number of modules.
     pub(super) classes: Memo<(String, usize), Option<Entry>>,
 }

@@ -14,17 +14,20 @@
 mod chain;
 pub(crate) mod collection;
 pub(crate) mod cpp;
+mod delivery;
 pub(crate) mod entry;
 mod error;
 mod failure;
 mod go;
 mod inspector;
+pub(crate) mod key;
 pub(crate) mod location;
 pub(crate) mod names;
 pub(crate) mod number;
 pub(crate) mod object;
 pub(crate) mod plain;
 mod returned;
+mod route;
 pub(crate) mod rust;
 pub(crate) mod scope;
 pub(crate) mod shape;
@@ -33,6 +36,7 @@ pub(crate) mod text;
 pub(crate) mod types;
 mod value;
 
+pub use collection::Marking;
 pub use error::Error;
 pub(crate) use error::Result;
 pub use failure::Exception;

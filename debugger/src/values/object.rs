@@ -38,6 +38,8 @@ pub(crate) struct Held {
     pub registers: Vec<(std::ops::Range<u64>, u16)>,
     /// The bytes of memory that hold a bit-field.
     pub storage: Option<(Address, u64)>,
+    /// How many bits of those come before it.
+    pub shift: u64,
     /// How many bits a bit-field has.
     pub width: Option<u64>,
 }
@@ -189,21 +191,30 @@ impl Object {
         Ok(Self { of: inspector.complete(target.clone()), place: self.pointee_place(inspector)? })
     }
 
+    /// The `count` bits of this object from bit `start`, as a value of `of`.
+    pub fn bit_field(
+        &self,
+        inspector: &Inspector<'_>,
+        of: &Type,
+        start: u64,
+        count: u64,
+    ) -> Result<Place> {
+        let bits = self.place.bits(inspector, start, count)?;
+        let (bytes, shift) =
+            (extend(bits, count, of.is_signed()).to_le_bytes().to_vec(), start % 8);
+        let storage =
+            self.address().ok().map(|address| (address + start / 8, (shift + count).div_ceil(8)));
+        Ok(Place::Held(
+            Arc::new(Held { bytes, storage, shift, width: Some(count), ..Held::default() }),
+            0,
+        ))
+    }
+
     pub fn member(&self, inspector: &Inspector<'_>, member: &Member) -> Self {
         let of = member.link.resolve(inspector);
         let place = match &member.offset {
             Offset::Bytes(bytes) => Ok(self.place.plus(*bytes)),
-            Offset::Bits { start, count } => {
-                self.place.bits(inspector, *start, *count).map(|bits| {
-                    let bytes = extend(bits, *count, of.is_signed()).to_le_bytes().to_vec();
-                    let size = (start % 8 + count).div_ceil(8);
-                    let storage = self.address().ok().map(|address| (address + start / 8, size));
-                    Place::Held(
-                        Arc::new(Held { bytes, storage, width: Some(*count), ..Held::default() }),
-                        0,
-                    )
-                })
-            }
+            Offset::Bits { start, count } => self.bit_field(inspector, &of, *start, *count),
             Offset::Apart(place) => Ok(place.clone()),
             Offset::Computed(entry) => {
                 self.address().and_then(|address| inspector.member_place(entry, address))

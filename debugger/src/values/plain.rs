@@ -79,6 +79,9 @@ pub(crate) fn indirection(
 ) -> Result<Wrapper> {
     let look = if reference { Look::Inner } else { Look::Address };
     let wrapper = match pointer.pointee_place(inspector)? {
+        Place::Memory(Address(0)) if reference && pointer.of.language() == Language::Go => {
+            Wrapper::absent("nil", Look::Optional)
+        }
         Place::Memory(Address(0)) if reference => return Err(Error::Corrupt("a null reference")),
         Place::Memory(Address(0)) => Wrapper::absent("0x0", look),
         _ => Wrapper::new(cpp::most_derived(inspector, pointer.dereference(inspector)?), look),

@@ -1,5 +1,8 @@
 //! Where a function leaves its result on x86-64: by the System V ABI, or by rustc's own rules.
 
+use iced_x86::Register;
+
+use super::delivery;
 use super::entry::Entry;
 use super::location::{expression_at, sole_register};
 use super::object::{Object, Place};
@@ -12,6 +15,11 @@ use crate::target::{Address, Architecture, Registers};
 const INTEGER_RESULTS: [u16; 2] = [0, 1];
 const FLOAT_RESULTS: [u16; 2] = [17, 18];
 const X87_RESULTS: [u16; 2] = [33, 34];
+const RESULT_NAMES: [[Register; 2]; 3] = [
+    [Register::RAX, Register::RDX],
+    [Register::XMM0, Register::XMM1],
+    [Register::ST0, Register::ST1],
+];
 const MOST_PARTS: usize = 4096;
 const MOST_SAMPLES: usize = 64;
 
@@ -61,11 +69,27 @@ impl Inspector<'_> {
                 == Some(convention(gimli::DW_CC_nocall));
         let is_rust_abi = language == Language::Rust && entry.has(gimli::DW_AT_linkage_name);
         let pieces = if is_rust_abi { self.rust_pieces(&of) } else { self.system_v_pieces(&of) };
+        let is_gcc = entry.die.unit().producer().is_some_and(|it| it.starts_with("GNU "));
+        let back = Some(registers.pc()).filter(|&pc| loaded.span.contains(pc));
+        let back = back.map(|pc| loaded.file_address(pc));
+        let is_private = is_local
+            && is_optimized(&entry)
+            && back.is_some_and(|back| !delivery::is_indirect(module, function, back));
+        // gcc gives a new name to a function that it changes, and LLVM often leaves no sign.
+        let is_delivered = |pieces: &[Piece]| {
+            let mut unused = RESULT_NAMES.map(IntoIterator::into_iter);
+            let mut used = pieces.iter().filter_map(|it| unused[it.class as usize].next());
+            !is_private || is_gcc || used.all(|it| delivery::fills(module, function, back, it))
+        };
         let place = match pieces {
             _ if is_changed => Err(Error::OptimizedOut),
+            Some(pieces) if !is_delivered(&pieces) => Err(Error::OptimizedOut),
             Some(pieces) => gather(&pieces, registers),
             // LLVM does not give back the address of such a result to a caller that it can see.
-            None if is_local && is_optimized(&entry) => Err(Error::OptimizedOut),
+            None if is_private && !is_gcc => back
+                .and_then(|back| delivery::destination(module, function, back, registers))
+                .map(Place::Memory)
+                .ok_or(Error::OptimizedOut),
             None => registers
                 .get(INTEGER_RESULTS[0])
                 .map(|at| Place::Memory(Address(at)))
@@ -212,7 +236,8 @@ impl Inspector<'_> {
     }
 }
 
-/// Only gcc says so. Elsewhere it shows in variables that have a register for their place.
+/// Only gcc says so. clang then describes every call, and for rustc it shows in variables
+/// that have a register for their place.
 fn is_optimized(function: &Entry) -> bool {
     let unit = function.die.unit();
     let has_register = |sample: FunctionInstance| {
@@ -231,10 +256,13 @@ fn is_optimized(function: &Entry) -> bool {
             .any(|(holder, place)| sole_register(&holder, &place).is_some())
     };
     unit.is_optimized().unwrap_or_else(|| {
-        FunctionInstance::of(&function.die)
-            .into_iter()
-            .chain(unit.functions().take(MOST_SAMPLES))
-            .any(has_register)
+        [gimli::DW_AT_call_all_calls, gimli::DW_AT_GNU_all_call_sites]
+            .iter()
+            .any(|&it| function.has(it))
+            || FunctionInstance::of(&function.die)
+                .into_iter()
+                .chain(unit.functions().take(MOST_SAMPLES))
+                .any(has_register)
     })
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, OnceLock};
 
-use super::collection::{Collection, Item, MOST_SEARCHED};
+use super::collection::{Collection, Item, MOST_SEARCHED, Marking};
 use super::object::{Object, Place};
 use super::shape::{Field, Fields, Look, MOST_WRAPPERS, Shape, Style};
 use super::summary::Summary;
@@ -104,6 +104,21 @@ impl Value {
         }))
     }
 
+    /// What its [storage](Self::storage) holds at another moment.
+    pub fn afresh(&self, inspector: &Inspector<'_>) -> Self {
+        let Object { of, place } = self.0.object.clone();
+        let place = match &place {
+            Place::Held(held, _) => match (held.storage, held.width) {
+                (Some((address, _)), Some(count)) => {
+                    Object::at(&of, address).bit_field(inspector, &of, held.shift, count)
+                }
+                _ => Ok(place),
+            },
+            _ => Ok(place),
+        };
+        Self::new(Object { of, place: place.unwrap_or_else(Place::Missing) }, None)
+    }
+
     /// Its declared type.
     pub fn type_name(&self) -> &str {
         self.0.object.of.name()
@@ -176,6 +191,12 @@ impl Value {
             memory: contents.or(function).or(self.storage().map(|span| span.start)),
             function,
         }
+    }
+
+    /// What can be done ahead of need for its pages, once it has been described.
+    pub fn markings(&self) -> &[Marking] {
+        let elements = self.0.children.get().and_then(|children| children.indexed.as_ref());
+        elements.map_or(&[], |collection| &collection.markings)
     }
 
     /// Its fields, and what else has a name.

@@ -41,22 +41,6 @@ unsafe impl GlobalAlloc for Measuring {
 #[global_allocator]
 static ALLOCATOR: Measuring = Measuring;
 
-/// SplitMix64.
-struct Random(u64);
-
-impl Random {
-    fn next(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    }
-
-    fn below(&mut self, limit: usize) -> usize {
-        self.next() as usize % limit
-    }
-}
-
 /// Gives `examine` copies of `original` that are damaged inside `regions`, or cut short.
 /// It returns whether the copy opened, which most must for the run to mean anything.
 fn fuzz(original: &[u8], regions: &[Range<usize>], examine: impl Fn(Bytes) -> bool) {
@@ -65,28 +49,28 @@ fn fuzz(original: &[u8], regions: &[Range<usize>], examine: impl Fn(Bytes) -> bo
     let (seed, rounds) = (setting("BACKSPOOL_FUZZ_SEED", 0), setting("BACKSPOOL_FUZZ_ROUNDS", 250));
     let mut opened = 0;
     for round in seed..seed + rounds {
-        let (mut random, mut bytes) = (Random(round), original.to_vec());
-        for _ in 0..1 << random.below(6) {
-            let region = &regions[random.below(regions.len())];
-            let width = 1 << random.below(4);
+        let (mut random, mut bytes) = (fastrand::Rng::with_seed(round), original.to_vec());
+        for _ in 0..1 << random.usize(..6) {
+            let region = &regions[random.usize(..regions.len())];
+            let width = 1 << random.usize(..4);
             let offset =
-                (region.start + random.below(region.len())).min(bytes.len() - 8) & !(width - 1);
-            let elsewhere = (region.start + random.below(region.len())).min(bytes.len() - 8) & !7;
+                (region.start + random.usize(..region.len())).min(bytes.len() - 8) & !(width - 1);
+            let elsewhere = (region.start + random.usize(..region.len())).min(bytes.len() - 8) & !7;
             let copied = u64::from_le_bytes(*bytes[elsewhere..].first_chunk().unwrap());
             let values = [
                 0,
                 u64::MAX,
                 u64::MAX >> 1,
                 u64::MAX - 15,
-                random.next(),
-                random.next() % 64,
+                random.u64(..),
+                random.u64(..64),
                 copied,
             ];
             bytes[offset..offset + width]
-                .copy_from_slice(&values[random.below(values.len())].to_le_bytes()[..width]);
+                .copy_from_slice(&values[random.usize(..values.len())].to_le_bytes()[..width]);
         }
-        if random.below(10) == 0 {
-            bytes.truncate(random.below(bytes.len()));
+        if random.usize(..10) == 0 {
+            bytes.truncate(random.usize(..bytes.len()));
         }
         LARGEST.set(0);
         let outcome =

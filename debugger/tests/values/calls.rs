@@ -68,6 +68,7 @@ fn results_from_gcc() {
 #[test]
 fn results_from_clang() {
     check_results("results.cpp", "clang++ -g -std=gnu++17 -stdlib=libc++");
+    check_results("optimized_results.c", "clang -g -O2");
 }
 
 #[test]

@@ -23,6 +23,8 @@ mod sandbox;
 mod sieve;
 mod slice;
 mod survey;
+#[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
+pub mod walk;
 mod worker;
 
 pub use worker::main;

@@ -18,6 +18,7 @@ use rkyv::{Archive, Deserialize, Serialize};
 
 use crate::detour::{Leg, LegEnd};
 use crate::probes::{Hit, ProbeId, Probes};
+use crate::walk::{Trail, Walk};
 
 /// The name by which the host binary knows to be a worker.
 pub const WORKER_NAME: &core::ffi::CStr = c"backspool-replay-worker";
@@ -76,6 +77,8 @@ pub enum Command {
     Survey,
     /// Answered with [`Reply::Memory`].
     Read(Span),
+    /// Answered with [`Reply::Trail`].
+    Walk(Walk),
     /// Leaves the trace for good. Answered with [`Reply::LegEnd`].
     Detour(Leg),
     /// Answered with the bare bytes of these writable pages, which it then frees.
@@ -176,6 +179,8 @@ pub enum Reply {
     Survey(Survey),
     /// The bytes up to the first that is not mapped.
     Memory(Vec<u8>),
+    /// What a walk found.
+    Trail(Trail),
     /// Where a leg of a detour ended.
     LegEnd(Box<LegEnd>),
     /// It cannot go on, and exits.

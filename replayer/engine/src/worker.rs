@@ -12,6 +12,7 @@ use crate::image::{Checked, Image};
 use crate::link::Link;
 use crate::protocol::{Command, FIRST_SOCKET, Footprint, Halt, Progress, Reply};
 use crate::slice::Outcome;
+use crate::walk::Guest;
 use crate::{effects, packing, sandbox, slice};
 
 struct Worker {
@@ -101,6 +102,9 @@ impl Worker {
             }
             Command::Read(span) => {
                 return Ok(Some(Reply::Memory(effects::read(&image.machine.memory, span))));
+            }
+            Command::Walk(walk) => {
+                return Ok(Some(Reply::Trail(walk.follow(&Guest::new(&image.machine.memory)))));
             }
             Command::Detour(leg) => return Ok(Some(Reply::LegEnd(image.take_leg(leg).into()))),
             Command::Surrender(runs) => {

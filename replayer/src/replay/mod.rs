@@ -2,6 +2,7 @@
 
 mod memory;
 mod moving;
+mod walking;
 
 use std::collections::BTreeMap;
 use std::mem;

@@ -16,6 +16,7 @@ use backspool_replay_engine::detour::{Leg, LegEnd};
 use backspool_replay_engine::protocol::{
     ANCHOR_REACH, BatchId, Command, Footprint, Halt, Output, Progress, Reply, Run, State, Survey,
 };
+use backspool_replay_engine::walk::{Trail, Walk};
 use backspool_runtime::Estimates;
 use backspool_trace_format::file::{OpenSnapshot, Trace};
 use backspool_trace_format::{Features, ImageId, Position, Span};
@@ -307,6 +308,15 @@ impl Worker {
         self.send(&Command::Read(span))?;
         match self.receive(None)? {
             Reply::Memory(bytes) if bytes.len() as u64 <= span.length => Ok(bytes),
+            _ => Err(WorkerFault::Protocol.into()),
+        }
+    }
+
+    /// Has it make a walk through its memory.
+    pub fn follow(&self, walk: &Walk) -> Result<Trail> {
+        self.send(&Command::Walk(*walk))?;
+        match self.receive(None)? {
+            Reply::Trail(trail) if trail.marks.len() <= walk.marks as usize => Ok(trail),
             _ => Err(WorkerFault::Protocol.into()),
         }
     }

@@ -44,12 +44,22 @@ fn conditions_and_hit_conditions_choose_among_the_hits() {
 fn a_late_hit_is_reached_without_stopping_at_each_before_it() {
     let recorded = Recorded::new("counting.c", UNOPTIMISED, &[]);
     let mut editor = recorded.open("entry");
-    let cases: [(&str, &[&str]); 3] =
-        [("1234567", &["1234566"]), (">= 1999999", &["1999998", "1999999"]), ("3000000", &[])];
-    for (condition, expected) in cases {
-        let breakpoint = json!({"line": recorded.source.line("both"), "hitCondition": condition});
+    let cases: [(Option<&str>, &str, &[&str]); 8] = [
+        (None, "1234567", &["1234566"]),
+        (None, ">= 1999999", &["1999998", "1999999"]),
+        (None, "3000000", &[]),
+        (None, "< 3", &["0", "1"]),
+        (None, "%600000", &["599999", "1199999", "1799999"]),
+        (Some("count % 2 == 1"), "%400000", &["799999", "1599999"]),
+        (Some("count > 1999996"), "!= 2", &["1999997", "1999999"]),
+        // The replay cannot test the second half.
+        (Some("count < 300 && count * 0.5 >= 50"), "%90", &["189", "279"]),
+    ];
+    for (condition, number, expected) in cases {
+        let line = recorded.source.line("both");
+        let breakpoint = json!({"line": line, "condition": condition, "hitCondition": number});
         editor.set_breakpoints(&recorded.source, json!([breakpoint]));
-        assert_eq!(hits(&mut editor, "count"), expected, "{condition}");
+        assert_eq!(hits(&mut editor, "count"), expected, "{breakpoint}");
     }
 }
 
@@ -220,13 +230,21 @@ fn a_data_breakpoint_may_be_on_any_range_and_on_reads() {
 #[test]
 fn a_breakpoint_in_a_library_that_is_unloaded_binds_both_ways() {
     let source = source("plugin.c");
-    let library = compile(&source.path, &["-g", "-shared", "-fPIC", "-DPLUGIN"]);
-    let recorded = Recorded::new("plugin.c", &["-g"], &[library.to_str().unwrap()]);
+    let [library, other] = ["-DPLUGIN=serve", "-DPLUGIN=other"]
+        .map(|name| compile(&source.path, &["-g", "-shared", "-fPIC", name]));
+    let recorded =
+        Recorded::new("plugin.c", &["-g"], &[&library, &other].map(|it| it.to_str().unwrap()));
     let mut editor = recorded.open("entry");
     let reply = editor.ask("setFunctionBreakpoints", json!({"breakpoints": [{"name": "serve"}]}));
     assert_eq!(reply["breakpoints"][0]["reason"], "pending");
-    assert_eq!(hits(&mut editor, "round"), ["0", "1", "2"]);
+    assert_eq!(hits(&mut editor, "round"), ["0", "2", "4", "5"]);
     assert_eq!(editor.event("breakpoint")["breakpoint"]["line"], source.line("serve"));
+    let mut totals = std::iter::repeat_with(|| editor.event("breakpoint")["breakpoint"].take());
+    assert_eq!(totals.find_map(|it| it["$__backspool_hits"].as_u64()), Some(4));
+
+    let numbered = json!([{"name": "serve", "hitCondition": "%2"}]);
+    editor.ask("setFunctionBreakpoints", json!({"breakpoints": numbered}));
+    assert_eq!(hits(&mut editor, "round"), ["2", "5"]);
 }
 
 #[test]
@@ -254,4 +272,19 @@ fn a_breakpoint_binds_in_every_inlined_instance() {
     let mut editor = recorded.open("entry");
     editor.break_at(&recorded.source, &["note_second"]);
     assert_eq!(hits(&mut editor, "sink"), ["1", "6"]);
+}
+
+#[test]
+fn a_line_with_branches_is_hit_whichever_is_taken() {
+    let recorded = Recorded::new("branches.rs", &["-g"], &[]);
+    let mut editor = recorded.open("entry");
+    editor.break_at(&recorded.source, &["choose"]);
+    assert_eq!(hits(&mut editor, "sign"), ["'+'", "'*'"]);
+}
+
+#[test]
+fn a_watched_vector_is_shown_as_it_was_at_each_change() {
+    let recorded = Recorded::new("branches.rs", &["-g"], &[]);
+    let history = recorded.open_on("push").console("history values");
+    assert!(history.contains("[] → [5.0]") && history.contains("[5.0] → [5.0, 6.0]"), "{history}");
 }

@@ -64,7 +64,9 @@ fn a_native_program_opens_at_what_ended_it() {
         let mut editor = recorded.open("failure");
         assert_eq!(editor.stop["reason"], "exception");
         assert_eq!(editor.label(), way);
-        assert_eq!(editor.variable("outcome"), "2");
+        assert_eq!([editor.variable("outcome"), editor.variable("log")], ["2", "\"outcome 2\""]);
+        let exceptions = editor.console("exceptions");
+        assert!(exceptions.lines().last().unwrap().contains(words), "{exceptions}");
         let thread = editor.stop["threadId"].clone();
         let exception = editor.ask("exceptionInfo", json!({"threadId": thread}));
         assert!(exception["description"].as_str().unwrap().contains(words), "{exception}");

@@ -1,6 +1,8 @@
 //! `backspool dap`, driven as an editor drives it.
 
 mod breakpoints;
+mod containers;
+mod damage;
 mod dumps;
 mod failures;
 mod inspection;

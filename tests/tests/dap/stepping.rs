@@ -1,6 +1,5 @@
 //! What each motion means.
 
-use backspool_tests::dap::Editor;
 use backspool_tests::{Scratch, run, target_folder};
 use serde_json::json;
 
@@ -119,14 +118,31 @@ fn inlined_calls_and_tail_calls_are_stepped_like_any_other() {
     assert_eq!(editor.frame()["name"], "main");
 }
 
-#[test]
-fn steps_follow_a_goroutine_as_its_stack_moves() {
+fn go_program(flags: &[&str]) -> Recorded {
     let (scratch, source) = (Scratch::new(), source("goroutines.go"));
     let mut go = scratch.command("go");
     go.env("GOCACHE", target_folder().join("go-cache")).args(["build", "-o", "program"]);
-    run(go.arg(&source.path)).assert_code(0);
+    run(go.args(flags).arg(&source.path)).assert_code(0);
     let trace = scratch.record(&[], ["./program"]).trace;
-    let mut editor = Editor::open(&scratch, json!({"trace": trace}));
+    Recorded { scratch, source, trace }
+}
+
+#[test]
+fn steps_follow_a_goroutine_as_its_stack_moves() {
+    follow_goroutines(&go_program(&[]));
+}
+
+#[test]
+fn a_stripped_go_program_has_stacks_and_lines() {
+    follow_goroutines(&go_program(&["-ldflags=-s -w"]));
+}
+
+fn follow_goroutines(recorded: &Recorded) {
+    let (mut editor, source) = (recorded.open("failure"), recorded.source.clone());
+    assert_eq!(
+        (editor.frame()["name"].take(), editor.label()),
+        ("main.main".into(), "panic".into())
+    );
     assert!(editor.stop["text"].as_str().unwrap().contains("panic: total 5053"), "{}", editor.stop);
     editor.break_at(&source, &["grow"]);
     editor.go("reverseContinue");
@@ -135,6 +151,18 @@ fn steps_follow_a_goroutine_as_its_stack_moves() {
     assert_eq!(labels(&mut editor, "stepBack", 3), ["receive", "sleep", "grow"]);
     assert_eq!(labels(&mut editor, "stepIn", 2), ["depth", "pad"]);
     assert_eq!(labels(&mut editor, "stepOut", 1), ["grow"]);
+
+    for motion in ["stepBack", "__backspool_reverseStepIn", "__backspool_reverseStepOut"] {
+        for label in ["closure", "named"] {
+            editor.go_with("__backspool_seek", json!({"position": "start"}));
+            editor.run_to(&source, label);
+            let in_main = (0..4).any(|_| {
+                assert_eq!(editor.go(motion), "step");
+                editor.frame()["name"] == "main.main"
+            });
+            assert_eq!((in_main, editor.label()), (true, format!("go_{label}")), "{motion}");
+        }
+    }
 }
 
 #[test]

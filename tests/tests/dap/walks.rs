@@ -21,15 +21,6 @@ const MOTIONS: [&str; 10] = [
 ];
 const FIRST_BACKWARD_MOTION: usize = 4;
 
-struct Dice(u64);
-
-impl Dice {
-    fn roll(&mut self, sides: usize) -> usize {
-        self.0 = self.0.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
-        (self.0 >> 33) as usize % sides
-    }
-}
-
 /// The threads, and for each its general registers and the top of its stack.
 fn state(editor: &mut Editor) -> Vec<Value> {
     let threads = editor.ask("threads", json!({}));
@@ -53,19 +44,19 @@ fn order(position: &str) -> (u64, u64) {
 fn walk(recorded: &Recorded, breakpoints: &[&str], seed: u64) {
     let mut editor = recorded.open_on(breakpoints[0]);
     editor.break_at(&recorded.source, breakpoints);
-    let mut dice = Dice(seed);
+    let mut dice = fastrand::Rng::with_seed(seed);
     let mut states = HashMap::new();
     for _ in 0..80 {
-        let index = dice.roll(MOTIONS.len());
+        let index = dice.usize(..MOTIONS.len());
         let arguments = match MOTIONS[index] {
             "restartFrame" => json!({"frameId": editor.frames()[0]["id"]}),
             "goto" => {
-                let line = recorded.source.line(breakpoints[dice.roll(breakpoints.len())]);
+                let line = recorded.source.line(breakpoints[dice.usize(..breakpoints.len())]);
                 let place = json!({"source": {"path": recorded.source.path}, "line": line});
                 json!({"targetId": editor.ask("gotoTargets", place)["targets"][0]["id"]})
             }
             _ => {
-                json!({"granularity": (["line", "line", "statement", "instruction"][dice.roll(4)])})
+                json!({"granularity": (["line", "line", "statement", "instruction"][dice.usize(..4)])})
             }
         };
         let before = order(&editor.position());

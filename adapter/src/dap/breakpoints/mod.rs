@@ -10,12 +10,14 @@ mod requests;
 use std::collections::{BTreeMap, HashMap};
 use std::path::PathBuf;
 
-use backspool_debugger::session::{BreakpointId, BreakpointSpec, Trigger, WatchKind, Watched};
-pub use counting::QUIET_TIME;
+use backspool_debugger::session::{
+    BreakpointId, BreakpointSpec, Totals, Trigger, WatchKind, Watched,
+};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::adapter::Adapter;
+use super::errand::Errand;
 use super::error::Result;
 
 /// A reply lists no more places than this.
@@ -63,7 +65,7 @@ struct Entry {
 pub struct Breakpoints {
     groups: BTreeMap<Group, Vec<Entry>>,
     last_id: u32,
-    counting: Option<counting::Counting>,
+    counting: Option<Errand<Totals>>,
     /// By data id.
     watched: HashMap<String, Watched>,
 }

@@ -38,6 +38,16 @@ impl Inspector<'_> {
     /// A filter for the hits at `site`: it may hold where `text` does not, but never the reverse.
     /// There is none if no part of the condition is of integers and pointers alone.
     pub fn compile_condition(&self, text: &str, site: &BreakpointSite) -> Option<Condition> {
+        let (compiler, node) = self.compiler(text, site)?;
+        compiler.filter(&node).map(Code::finish)
+    }
+
+    /// Whether that filter leaves no part of the condition out.
+    pub fn compiles_whole(&self, text: &str, site: &BreakpointSite) -> bool {
+        self.compiler(text, site).is_some_and(|(compiler, node)| compiler.is_whole(&node))
+    }
+
+    fn compiler(&self, text: &str, site: &BreakpointSite) -> Option<(Compiler<'_>, Node)> {
         let place = Site {
             module: Some(site.module.clone()),
             function: site.function.clone(),
@@ -50,11 +60,21 @@ impl Inspector<'_> {
             .parse(text)
             .ok()
             .filter(|_| self.target.architecture() == Architecture::X86_64)?;
-        compiler.filter(&node).map(Code::finish)
+        Some((compiler, node))
     }
 }
 
 impl Compiler<'_> {
+    fn is_whole(&self, node: &Node) -> bool {
+        self.filter(node).is_some()
+            && match node {
+                Node::Binary(BinaryOperator::And | BinaryOperator::Or, left, right) => {
+                    self.is_whole(left) && self.is_whole(right)
+                }
+                _ => true,
+            }
+    }
+
     fn filter(&self, node: &Node) -> Option<Code> {
         match node {
             Node::Binary(BinaryOperator::And, left, right) => {

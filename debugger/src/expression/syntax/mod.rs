@@ -48,6 +48,8 @@ pub(crate) enum Node {
     },
     /// `len(x)` and `x.len()` alike: a receiver is the first argument.
     Call(String, Vec<Node>),
+    /// Only a pattern.
+    Tuple(Vec<Node>),
     Cast(TypeName, Box<Node>),
     SizeOfType(TypeName),
 }

@@ -239,6 +239,9 @@ fn primary(input: &mut Input<'_>) -> Parsed<Node> {
     multispace0.parse_next(input)?;
     if eat("(", input) {
         let inner = expression(input)?;
+        if eat(",", input) {
+            return Ok(Node::Tuple([inner].into_iter().chain(arguments(input)?).collect()));
+        }
         require(")", "`)`", input)?;
         return Ok(inner);
     }

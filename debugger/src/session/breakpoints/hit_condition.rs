@@ -2,6 +2,8 @@
 
 use std::str::FromStr;
 
+use backspool_replayer::Direction;
+
 use crate::session::Error;
 
 /// A test on the number of a hit, which counts from 1 at the start of the recording.
@@ -21,14 +23,29 @@ impl HitCondition {
         }
     }
 
-    /// The number past which counting tells nothing new, and what holds from there on.
-    pub fn settles(self) -> Option<(u64, bool)> {
+    /// The number past which all hits fare alike.
+    pub fn horizon(self) -> u64 {
         match self {
-            Self::Between(first, u64::MAX) => Some((first, true)),
-            Self::Between(_, last) => Some((last, false)),
-            Self::Except(other) => Some((other, true)),
-            Self::MultipleOf(_) => None,
+            Self::Between(number, u64::MAX) | Self::Between(_, number) | Self::Except(number) => {
+                number
+            }
+            Self::MultipleOf(_) => u64::MAX,
         }
+    }
+
+    /// The nearest number in `direction` for which it holds, as it does not for `number`.
+    pub fn next(self, number: u64, direction: Direction) -> Option<u64> {
+        let next = match (self, direction) {
+            (Self::Between(first, _), Direction::Forward) => (first > number).then_some(first),
+            (Self::Between(_, last), Direction::Backward) => (last < number).then_some(last),
+            (Self::Except(_), Direction::Forward) => number.checked_add(1),
+            (Self::Except(_), Direction::Backward) => number.checked_sub(1),
+            (Self::MultipleOf(period), Direction::Forward) => {
+                number.checked_next_multiple_of(period)
+            }
+            (Self::MultipleOf(period), Direction::Backward) => Some(number - number % period),
+        };
+        next.filter(|&next| next > 0)
     }
 }
 

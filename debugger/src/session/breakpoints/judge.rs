@@ -27,12 +27,8 @@ impl Timeline {
         audience: Audience,
     ) -> Option<Position> {
         let here = self.position();
-        let thresholds = self.breakpoints.heard_by(audience).flat_map(|(_, it)| {
-            [
-                it.lifetime.and_then(|life| life.threshold(direction)),
-                it.passed.map(|(until, _)| until),
-            ]
-        });
+        let lifetimes = self.breakpoints.heard_by(audience).filter_map(|(_, it)| it.lifetime);
+        let thresholds = lifetimes.map(|life| life.threshold(direction));
         let wishes = audience.is_user().then(|| self.users_appointments(direction, audience));
         let all = thresholds.flatten().chain(wishes.into_iter().flatten());
         let ahead = all.filter(|&position| comes_before(direction, here, position));
@@ -61,13 +57,13 @@ impl Timeline {
                 self.history().between(Position::default(), here).iter().rfind(is_due)
             }
         };
-        let spent = self.breakpoints.all.values().filter(|breakpoint| breakpoint.is_spent());
-        spent.flat_map(Breakpoint::wanted_hits).chain(note.map(|note| note.position))
+        let gaps = self.breakpoints.all.values().flat_map(|it| it.numbering.appointments());
+        gaps.chain(note.map(|note| note.position))
     }
 
     /// The failure is a stop only on the way forward. On the way back it has been seen.
     fn is_due(&self, direction: Direction, note: &Note, audience: Audience) -> bool {
-        let is_failure = self.failure_note.iter().flatten().any(|it| it.sequence == note.sequence);
+        let is_failure = self.failure_note.iter().flatten().any(|it| it == note);
         audience.includes(note.thread)
             && (is_failure && direction == Direction::Forward
                 || self.filters_for(note).next().is_some())
@@ -99,13 +95,14 @@ impl Timeline {
                 return Ok(Some(stop));
             }
             let due = self.breakpoints.all.iter().filter(|(_, breakpoint)| {
-                breakpoint.is_spent() && breakpoint.wanted_hits().any(|position| position == here)
+                breakpoint.numbering.appointments().any(|position| position == here)
             });
             let is_heard = audience.includes(self.running_thread());
             candidates.extend(due.filter(|_| is_heard).map(|(id, _)| (*id, None)));
             self.bind_breakpoints();
             self.breakpoints.is_changed = true;
         }
+        candidates.sort_by_key(|(id, _)| *id);
         candidates.dedup_by_key(|(id, _)| *id);
 
         let mut stop = Stop::new(self.running_thread(), Reason::Jump);
@@ -121,7 +118,9 @@ impl Timeline {
                 None => Ok(true),
             };
             let position = access.map_or(here, |access| access.position);
-            if holds == Ok(false) || audience.is_user() && !self.has_wanted_number(id, position)? {
+            if holds == Ok(false)
+                || audience.is_user() && !self.has_wanted_number(id, position, direction)?
+            {
                 continue;
             }
             if let (Some(message), true) = (&spec.log_message, audience.is_user() && holds.is_ok())
@@ -137,7 +136,7 @@ impl Timeline {
                 stop.thread = access.thread;
             }
             if matches!(audience, Audience::Counting(_)) {
-                self.breakpoints.all.entry(id).and_modify(|it| it.note_hit(position));
+                self.breakpoints.all.entry(id).and_modify(|it| it.numbering.latest_hit = position);
             }
             detail = holds.err().map(|error| format!("the condition failed: {error}")).or(detail);
             stop.focus = stop.focus.or(focus);
@@ -148,7 +147,9 @@ impl Timeline {
 
     fn judge_exceptions(&mut self, direction: Direction, audience: Audience) -> Option<Stop> {
         let (history, here) = (self.target.history.clone(), self.position());
-        for note in history.between(here, just_after(here)) {
+        // The failure need not be among the notes.
+        let failure = self.failure_note.clone().flatten().filter(|note| note.position == here);
+        for note in history.between(here, just_after(here)).iter().chain(&failure) {
             if !self.is_due(direction, note, audience) {
                 continue;
             }

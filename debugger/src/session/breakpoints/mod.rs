@@ -23,6 +23,7 @@ use backspool_trace_format::Position;
 pub use count::{Census, Totals};
 pub use exceptions::ExceptionFilter;
 use hit_condition::HitCondition;
+use numbering::Numbering;
 pub use watch::Watched;
 
 use super::lifetime::Lifetime;
@@ -95,15 +96,12 @@ pub struct Breakpoint {
     pub known_sites: Vec<BreakpointSite>,
     /// Its sites in the present modules, each with as much of the condition as a replay can test.
     sites: Vec<(BreakpointSite, Condition)>,
+    /// Whether that is all of it, at each.
+    is_condition_compiled: bool,
     hit_condition: Option<HitCondition>,
     /// Of the call whose frame it watches.
     lifetime: Option<Lifetime>,
-    /// A position before which no hit meets the hit condition, and how many there are up to it.
-    passed: Option<(Position, u64)>,
-    /// Its hits after those, as far as they have been listed.
-    counted: Vec<Position>,
-    /// Whether counting further would tell nothing new.
-    is_counted: bool,
+    numbering: Numbering,
 }
 
 impl Breakpoint {
@@ -116,11 +114,10 @@ impl Breakpoint {
         matches!(self.spec.trigger, Trigger::Line { .. } | Trigger::Function(_))
     }
 
-    /// Whether all the hits that stop are known, so that it needs no probe.
-    fn is_spent(&self) -> bool {
-        let ends =
-            self.hit_condition.and_then(HitCondition::settles).is_some_and(|(_, holds)| !holds);
-        ends && self.is_counted && !matches!(self.spec.trigger, Trigger::Data(..))
+    /// Whether it needs its probes right after `position`, when time runs in `direction`.
+    fn is_armed(&self, audience: Audience, direction: Direction, position: Position) -> bool {
+        !(audience.is_user() && self.numbering.is_in_gap(direction, position))
+            && self.lifetime.is_none_or(|it| it.may_be_ahead(direction, position))
     }
 
     fn bind(&mut self, view: View<'_>) {
@@ -133,6 +130,11 @@ impl Breakpoint {
             self.known_sites.clone_from(&sites);
         }
         let inspector = view.inspector();
+        self.is_condition_compiled = self
+            .spec
+            .condition
+            .as_deref()
+            .is_none_or(|text| sites.iter().all(|site| inspector.compiles_whole(text, site)));
         let compile = |site: BreakpointSite| {
             let text = self.spec.condition.as_deref();
             let condition = text.and_then(|text| inspector.compile_condition(text, &site));
@@ -159,10 +161,10 @@ impl Breakpoints {
 
     fn heard_by(&self, audience: Audience) -> impl Iterator<Item = (BreakpointId, &Breakpoint)> {
         let all = self.all.iter().map(|(id, breakpoint)| (*id, breakpoint));
-        all.filter(move |(id, breakpoint)| match audience {
+        all.filter(move |(id, _)| match audience {
             Audience::Quiet => false,
             Audience::Counting(counted) => counted == *id,
-            Audience::Thread(_) | Audience::Everyone => !breakpoint.is_spent(),
+            Audience::Thread(_) | Audience::Everyone => true,
         })
     }
 
@@ -179,8 +181,8 @@ impl Breakpoints {
             let at =
                 |address| replayer::Breakpoint { thread, ..replayer::Breakpoint::new(id, address) };
             match &breakpoint.spec.trigger {
+                _ if !breakpoint.is_armed(audience, direction, position) => {}
                 Trigger::Instruction(address) => probes.breakpoints.push(at(*address)),
-                _ if !breakpoint.is_armed(direction, position) => {}
                 Trigger::Data(watched, kind) => {
                     probes.watchpoints.push(Watchpoint::new(id, watched.span, *kind));
                 }
@@ -220,9 +222,8 @@ impl Timeline {
             spec,
             known_sites: Vec::new(),
             sites: Vec::new(),
-            passed: None,
-            counted: Vec::new(),
-            is_counted: false,
+            is_condition_compiled: true,
+            numbering: Numbering::default(),
         };
         self.bind_breakpoints();
         breakpoint.bind(self.view());

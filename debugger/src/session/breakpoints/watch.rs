@@ -43,8 +43,8 @@ impl Watched {
         [&access.before, &access.after].map(|bytes| match &self.value {
             Some(value) => {
                 let target = Patched { target: view.target, start: access.shown.start, bytes };
-                let view = View { target: &target, ..view };
-                value.describe(&view.inspector(), Format::default()).summary
+                let inspector = View { target: &target, ..view }.inspector();
+                value.afresh(&inspector).summary(&inspector, Format::default())
             }
             None if matches!(bytes.len(), 1 | 2 | 4 | 8) => {
                 bytes.iter().rfold(0, |number, &byte| number << 8 | u64::from(byte)).to_string()

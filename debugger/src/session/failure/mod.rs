@@ -2,6 +2,7 @@
 
 mod choose;
 mod rethrow;
+mod stripped_go;
 mod test_output;
 
 use std::fmt;
@@ -206,7 +207,7 @@ impl Timeline {
     pub(super) fn failure_note(&mut self) -> Result<Option<Note>> {
         if self.failure_note.is_none() {
             let history = self.target.history.clone();
-            let note = choose::choose(&history, self).cloned();
+            let note = choose::choose(&history, self).cloned().or_else(|| self.unmarked_go_panic());
             self.check_cancelled()?;
             self.failure_note = Some(note);
         }
@@ -233,7 +234,7 @@ impl Timeline {
     /// Reads the exception that `note` tells of, where the timeline stands.
     pub(super) fn exception_of(&mut self, note: &Note) -> Option<Exception> {
         let mut exception = self.view().exception(note)?;
-        if exception.kind == ExceptionKind::Throw && exception.type_name.is_none() {
+        if note.kind == NoteKind::Mark(Mark::Throw) && exception.type_name.is_none() {
             let thrown = self.rethrown(note.thread);
             self.return_to(note.position).ok()?;
             exception.name_as(thrown);

@@ -51,7 +51,8 @@ impl Transcript {
 
 /// What Go printed for a panic, which it does only for the last.
 pub(super) fn go_panic_message(history: &History, panic: &Note) -> Option<String> {
-    history.marks().rfind(|(_, mark)| *mark == Mark::GoPanic).filter(|(last, _)| *last == panic)?;
+    let last = history.marks().rfind(|(_, mark)| *mark == Mark::GoPanic);
+    last.is_none_or(|(last, _)| last == panic).then_some(())?;
     let later = history.notes().partition_point(|note| note.sequence <= panic.sequence);
     let stderr = Transcript::of(&history.notes()[later..], &[], OutputStream::Stderr).text;
     Some(stderr.split_once("panic: ")?.1.split("\n\n").next()?.to_owned())

@@ -4,16 +4,18 @@
 //! known by its distance from the top of the stack. For the length of one step, every stack address
 //! is given as it would have been when the step began.
 
-use backspool_replayer::{Operation, Operator};
+use backspool_replayer::Direction::Backward;
+use backspool_replayer::{Operation, Operator, ProbeId, Probes, WatchKind, Watchpoint};
 use backspool_trace_format::Gpr;
 
+use super::Stepped;
+use super::sites::{Meaning, Sites};
 use crate::session::Timeline;
+use crate::session::search::Audience;
 use crate::stack::Frame;
+use crate::stack::go::{SAVED_PC, STACK_TOP};
 use crate::symbols::Language;
-use crate::target::{Address, Target, ThreadId};
-
-/// Where in a goroutine the top of its stack is kept.
-const STACK_TOP_OFFSET: u64 = 8;
+use crate::target::{Address, Span, Target, ThreadId};
 
 #[derive(Clone, Copy)]
 pub(in crate::session) struct Goroutine {
@@ -26,7 +28,7 @@ impl Goroutine {
     /// Code that turns a stack address of the present into one of the step's.
     pub(super) fn anchoring(self) -> [Operation; 5] {
         [
-            Operation::Constant(self.address.0 + STACK_TOP_OFFSET),
+            Operation::Constant(self.address.0 + STACK_TOP),
             Operation::Load(8),
             Operation::Binary(Operator::Subtract),
             Operation::Constant(self.stack_top.0),
@@ -54,7 +56,7 @@ impl Timeline {
         frame.function.as_ref().filter(|function| function.language() == Language::Go)?;
         let address = self.r14(frame.physical.thread)?;
         let [bottom, top] =
-            [0, STACK_TOP_OFFSET].map(|offset| self.target.read_u64(address + offset).ok());
+            [0, STACK_TOP].map(|offset| self.target.read_u64(address + offset).ok());
         (bottom?..=top?)
             .contains(&frame.cfa()?.0)
             .then_some(Goroutine { address, stack_top: Address(top?) })
@@ -70,7 +72,31 @@ impl Timeline {
     /// A stack address of the present, as the step knows it.
     pub(super) fn anchor(&self, address: Address) -> Address {
         let Some(goroutine) = self.goroutine else { return address };
-        let top = self.target.read_u64(goroutine.address + STACK_TOP_OFFSET);
+        let top = self.target.read_u64(goroutine.address + STACK_TOP);
         top.map_or(address, |top| address - top + goroutine.stack_top.0)
+    }
+}
+
+impl Timeline {
+    /// If the runtime is just starting the goroutine, goes back to the call that its `go` statement
+    /// made, and follows the goroutine that ran that. Says whether it did.
+    pub(super) fn back_to_go_statement(&mut self) -> Stepped<bool> {
+        let function = self.frame_in_focus(None).map(|frame| frame.name());
+        let goroutine = self.goroutine.filter(|_| function.is_some_and(|it| it.ends_with("gogo")));
+        let Some((goroutine, maker)) = goroutine.zip(self.modules.address_of("runtime.newproc"))
+        else {
+            return Ok(false);
+        };
+        // Its maker was the last to say where it is to go on.
+        let saved_pc = Span::new(goroutine.address + SAVED_PC, 8);
+        let watchpoints = vec![Watchpoint::new(ProbeId(0), saved_pc, WatchKind::Write)];
+        let probes = Probes { watchpoints, ..Probes::default() };
+        self.drive(|replay, control| replay.run(Backward, &probes, None, control))?;
+        let mut sites = Sites::new(self.running_thread());
+        sites.add(maker, Meaning::Goal);
+        self.goroutine = None;
+        self.hunt(Backward, &sites, Audience::Quiet)?;
+        self.goroutine = self.frame_in_focus(None).and_then(|frame| self.goroutine_of(&frame));
+        Ok(true)
     }
 }

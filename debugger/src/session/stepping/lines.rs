@@ -205,12 +205,21 @@ impl Timeline {
                     };
                     return match self.shown_call(thread, focus.as_ref())? {
                         Some(caller) => self.previous_line(&caller, true),
+                        None if self.back_to_go_statement()? => self.go_statement(thread),
                         None => Ok(arrived(thread, None)),
                     };
                 }
             },
         };
         self.line_start(call, statement)
+    }
+
+    /// Goes from where [`Self::back_to_go_statement`] ends to the start of that line.
+    pub(super) fn go_statement(&mut self, thread: ThreadId) -> Stepped {
+        match self.shown_call(self.running_thread(), None)? {
+            Some(creator) => self.previous_line(&creator, true),
+            None => Ok(arrived(thread, None)),
+        }
     }
 
     /// Goes from `statement`, where the thread stands, to the start of that pass over its line.
@@ -296,8 +305,9 @@ impl Timeline {
     /// Goes back to the line of the user's that ran last, in whatever call.
     fn back_into(&mut self, call: &Call) -> Stepped {
         let (thread, origin) = (call.thread(), self.position());
+        let own = self.goroutine;
         let over = settle(self.previous_line(call, false))?;
-        let goal = self.position();
+        let (goal, creator) = (self.position(), std::mem::replace(&mut self.goroutine, own));
         self.seek(origin)?;
         let mut sites = Sites::new(thread);
         self.plan(|plans, view| {
@@ -322,7 +332,10 @@ impl Timeline {
                 self.back_to_call(thread)
             }
             Some(_) => self.back_to_last_statement(thread, origin, |cfa| cfa != call.cfa),
-            None => Ok(over),
+            None => {
+                self.goroutine = creator;
+                Ok(over)
+            }
         }
     }
 
@@ -334,6 +347,7 @@ impl Timeline {
         match self.shown_call(thread, focus.as_ref())? {
             Some(caller) if self.pc_in(&caller).is_some() => Ok(arrived(thread, focus)),
             Some(caller) => self.back_into(&caller),
+            None if self.back_to_go_statement()? => self.go_statement(thread),
             None => self.step_to_users_code(thread, Backward),
         }
     }

@@ -291,6 +291,13 @@ impl Timeline {
                 self.leave_inlined(&call, direction)
             }
             (Some(goal), _) => self.step_out_to(&top, &goal, direction),
+            (None, _) if direction == Direction::Backward && self.goroutine.is_some() => {
+                self.leave_by_entry(&shown)?;
+                match self.back_to_go_statement()? {
+                    true => self.go_statement(thread),
+                    false => Ok(arrived(thread, None)),
+                }
+            }
             (None, _) => self.step_out_of_top(thread, direction),
         }
     }

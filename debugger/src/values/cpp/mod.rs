@@ -36,6 +36,17 @@ pub(super) fn shape(inspector: &Inspector<'_>, object: &Object) -> Result<Option
     let collection = match name {
         "basic_string" => return strings::string(inspector, object).map(Some),
         "basic_string_view" => return strings::view(inspector, object).map(Some),
+        "runtime_error" | "logic_error" => return strings::message(object).map(Some),
+        "basic_ostringstream" | "basic_istringstream" | "basic_stringstream"
+            if object.of.defined_name().starts_with("std::__cxx11::") =>
+        {
+            let offset = match name {
+                "basic_ostringstream" => 8,
+                "basic_istringstream" => 16,
+                _ => 24,
+            };
+            return strings::stream(inspector, object, offset).map(Some);
+        }
         "vector" => sequences::vector(inspector, object),
         "array" => sequences::array(inspector, object),
         "span" | "initializer_list" | "valarray" => sequences::view(inspector, object),

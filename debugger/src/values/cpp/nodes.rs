@@ -1,17 +1,20 @@
 //! The containers that keep each element in a node of its own, and iterators.
 
+use std::sync::Arc;
+
+use backspool_replayer::walk::{Cursor, Links};
+
 use super::is_libcxx;
 use crate::target::Address;
-use crate::values::chain::Chain;
-use crate::values::collection::{Collection, Item, Sort, Walk};
+use crate::values::chain::{Nodes, chain};
+use crate::values::collection::{Collection, Sort};
+use crate::values::key::{Arrangement, Key};
 use crate::values::object::Object;
 use crate::values::shape::Shape;
 use crate::values::types::{Kind, Link, Member, Offset, Record, Type};
 use crate::values::{Error, Inspector, Language, Result, plain};
 
-/// A red-black tree of 2⁴⁷ nodes is lower.
-const TALLEST: usize = 96;
-const MISSHAPEN: Error = Error::Corrupt("the nodes do not form a tree");
+const FULLEST_BUCKET: usize = 4096;
 
 /// How many bytes of links come before the element in a node.
 const LIST_LINKS: u64 = 16;
@@ -48,15 +51,9 @@ fn element(inspector: &Inspector<'_>, of: &Type, sort: Sort) -> Result<Type> {
     }
 }
 
-fn chain(inspector: &Inspector<'_>, of: &Type, sort: Sort, links: u64) -> Result<Chain> {
+fn nodes(inspector: &Inspector<'_>, of: &Type, sort: Sort, links: u64) -> Result<Nodes> {
     let element = element(inspector, of, sort)?;
-    Ok(Chain {
-        element_offset: element.align(inspector, links)?,
-        element,
-        next_offset: 0,
-        end: Address(0),
-        sort,
-    })
+    Ok(Nodes { element_offset: element.align(inspector, links)?, element, sort })
 }
 
 pub(super) fn list(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
@@ -64,22 +61,19 @@ pub(super) fn list(inspector: &Inspector<'_>, object: &Object) -> Result<Collect
     // The older ABI of libstdc++ keeps no length.
     let length = object.find_any(inspector, &["_M_size", "__size_alloc_", "__size_"]).ok();
     let length = length.map(|length| length.number(inspector)).transpose()?;
-    let from = |link: &[&str]| {
+    let from = |link: &[&str]| -> Result<_> {
         let (link, end) = (end.find_any(inspector, link)?, end.address()?);
-        let next_offset = link.address()?.0.wrapping_sub(end.0);
-        let chain =
-            Chain { next_offset, end, ..chain(inspector, &object.of, Sort::List, LIST_LINKS)? };
-        chain.collect(inspector, link.pointee_address(inspector)?, length)
+        Ok(chain(link.pointee_address(inspector)?, link.address()?.0.wrapping_sub(end.0), end))
     };
-    Ok(from(&["_M_next", "__next_"])?.with_reverse(
-        length.ok_or(Error::OptimizedOut).and_then(|_| from(&["_M_prev", "__prev_"])),
-    ))
+    let ways = [from(&["_M_next", "__next_"])?, from(&["_M_prev", "__prev_"]).unwrap_or(None)];
+    nodes(inspector, &object.of, Sort::List, LIST_LINKS)?.collect(inspector, ways, length)
 }
 
 pub(super) fn forward_list(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
     let head =
         object.find_any(inspector, &["_M_head", "__before_begin_"])?.pointee_address(inspector)?;
-    chain(inspector, &object.of, Sort::List, FORWARD_LINKS)?.collect(inspector, head, None)
+    let ways = [chain(head, 0, Address(0)), None];
+    nodes(inspector, &object.of, Sort::List, FORWARD_LINKS)?.collect(inspector, ways, None)
 }
 
 /// Both libraries link all the nodes of a hash table into one list.
@@ -87,72 +81,54 @@ pub(super) fn hashed(inspector: &Inspector<'_>, object: &Object, sort: Sort) -> 
     let head = object.find_any(inspector, &["_M_before_begin", "__p1_", "__first_node_"])?;
     let length =
         object.find_any(inspector, &["_M_element_count", "__p2_", "__size_"])?.number(inspector)?;
-    let chain = chain(inspector, &object.of, sort, hash_links(is_libcxx(&object.of)))?;
-    chain.collect(inspector, head.pointee_address(inspector)?, Some(length))
+    let nodes = nodes(inspector, &object.of, sort, hash_links(is_libcxx(&object.of)))?;
+    let forward = chain(head.pointee_address(inspector)?, 0, Address(0));
+    let arrangement = buckets(inspector, object, nodes.clone()).unwrap_or(Arrangement::Unknown);
+    Ok(nodes.collect(inspector, [forward, None], Some(length))?.arranged(arrangement))
 }
 
-struct Tree {
-    element: Type,
-    element_offset: u64,
-    left: u64,
-    right: u64,
-    parent: u64,
-    sort: Sort,
+/// An integer is its own hash. A bucket points to the node before its first.
+fn buckets(inspector: &Inspector<'_>, object: &Object, nodes: Nodes) -> Result<Arrangement> {
+    let array = object.find_any(inspector, &["_M_buckets", "__bucket_list_"])?.address()?;
+    // In both libraries their number comes next.
+    let (array, count) = (inspector.read_address(array)?, inspector.read_word(array + 8)?.max(1));
+    let bucket_of = move |key: &Key| match key {
+        Key::Integer(value, _) => Some(*value as u64 % count),
+        Key::Text(_) => None,
+    };
+    Ok(Arrangement::Hashed(Arc::new(move |inspector, key| {
+        let bucket = bucket_of(key).ok_or(Error::Unsupported("this hash"))?;
+        let (mut node, mut items) =
+            (inspector.read_address(array + bucket.wrapping_mul(8))?, Vec::new());
+        while node.0 != 0 && items.len() < FULLEST_BUCKET {
+            node = inspector.read_address(node)?;
+            let item = nodes.item(inspector, node)?;
+            let key = Key::of(inspector, item.key.as_ref().unwrap_or(&item.value));
+            if node.0 == 0 || key.as_ref().and_then(bucket_of) != Some(bucket) {
+                return Ok(items);
+            }
+            items.push(item);
+        }
+        if node.0 == 0 { Ok(items) } else { Err(Error::TooLarge(FULLEST_BUCKET as u64)) }
+    })))
 }
 
 pub(super) fn tree(inspector: &Inspector<'_>, object: &Object, sort: Sort) -> Result<Collection> {
     let is_libcxx = is_libcxx(&object.of);
-    let element = element(inspector, &object.of, sort)?;
+    let nodes = nodes(inspector, &object.of, sort, tree_links(is_libcxx))?;
     let (left, right, parent) = if is_libcxx { (0, 8, 16) } else { (16, 24, 8) };
-    let element_offset = element.align(inspector, tree_links(is_libcxx))?;
     let length =
         object.find_any(inspector, &["_M_node_count", "__pair3_", "__size_"])?.number(inspector)?;
     let root = object
         .find_any(inspector, &["_M_parent", "__pair1_", "__end_node_"])?
         .pointee_address(inspector)?;
-    let walk = |left, right| {
-        let tree = Tree { element: element.clone(), element_offset, left, right, parent, sort };
-        let first = (root.0 != 0).then(|| tree.leftmost(inspector, root)).transpose()?;
-        Collection::walked(inspector, tree, first, Some(length), sort)
-    };
-    Ok(walk(left, right)?.with_reverse(walk(right, left)))
-}
-
-impl Tree {
-    fn leftmost(&self, inspector: &Inspector<'_>, mut node: Address) -> Result<Address> {
-        for _ in 0..TALLEST {
-            match inspector.read_address(node + self.left)? {
-                Address(0) => return Ok(node),
-                left => node = left,
-            }
-        }
-        Err(MISSHAPEN)
-    }
-}
-
-impl Walk for Tree {
-    type Cursor = Address;
-
-    /// The length keeps it from being asked for the node after the last.
-    fn next(&self, inspector: &Inspector<'_>, node: &Address) -> Result<Option<Address>> {
-        let right = inspector.read_address(*node + self.right)?;
-        if right.0 != 0 {
-            return self.leftmost(inspector, right).map(Some);
-        }
-        let mut node = *node;
-        for _ in 0..TALLEST {
-            let parent = inspector.read_address(node + self.parent)?;
-            if inspector.read_address(parent + self.left)? == node {
-                return Ok(Some(parent));
-            }
-            node = parent;
-        }
-        Err(MISSHAPEN)
-    }
-
-    fn item(&self, inspector: &Inspector<'_>, node: &Address, _: u64) -> Result<Item> {
-        Item::stored(inspector, Object::at(&self.element, *node + self.element_offset), self.sort)
-    }
+    let ways = [(left, right), (right, left)].map(|(left, right)| {
+        (root.0 != 0).then_some((Links::Binary { left, right, parent }, Cursor::entering(root, 0)))
+    });
+    let order = object.of.type_argument(inspector, if sort == Sort::Set { 1 } else { 2 });
+    let is_rising = order.is_ok_and(|order| order.path() == "std::less");
+    let arrangement = if is_rising { Arrangement::Rising } else { Arrangement::Unknown };
+    Ok(nodes.collect(inspector, ways, Some(length))?.arranged(arrangement))
 }
 
 /// The shape of the iterator inside another, which is not itself such a wrapper.

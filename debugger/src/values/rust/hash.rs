@@ -3,19 +3,26 @@
 //! Each bucket has a control byte, whose top bit is clear if it is full. The buckets lie backwards
 //! from the first control byte.
 
-use crate::target::Address;
-use crate::values::collection::{Collection, Item, Sort, Walk, check_extent};
+use std::hash::Hasher;
+use std::sync::Arc;
+
+use backspool_replayer::walk::{Cursor, GROUP, Links, group};
+use siphasher::sip::SipHasher13;
+
+use crate::target::{Address, Architecture};
+use crate::values::collection::{Collection, Item, Sort, check_extent};
+use crate::values::key::{Arrangement, Key};
 use crate::values::object::Object;
 use crate::values::types::Type;
 use crate::values::{Error, Inspector, Language, Result};
 
-/// How many control bytes are read at once.
-const GROUP: usize = 4096;
-const TOP_BITS: u64 = 0x8080_8080_8080_8080;
+/// How many control bytes a look-up takes at once on x86-64.
+const PROBE_WIDTH: usize = 16;
+const MOST_PROBES: u64 = 256;
+const NEVER_USED: u8 = 0xff;
 
 #[derive(Clone)]
 struct Table {
-    is_backward: bool,
     controls: Address,
     buckets: u64,
     pair: Type,
@@ -37,67 +44,64 @@ pub(super) fn collect(
     }
     let controls = raw.find(inspector, "ctrl")?.pointee_address(inspector)?;
     check_extent(inspector, &Object::at(&Type::boolean(Language::Rust), controls), buckets)?;
-    let table = Table {
-        is_backward: false,
-        controls,
-        buckets,
-        pair: raw.of.type_argument(inspector, 0)?,
-        sort,
+    let table = Table { controls, buckets, pair: raw.of.type_argument(inspector, 0)?, sort };
+    let arrangement = match ["k0", "k1"].map(|name| object.find_number(inspector, name)) {
+        [Ok(first), Ok(second)] if inspector.target.architecture() == Architecture::X86_64 => {
+            let (table, hasher) = (table.clone(), SipHasher13::new_with_keys(first, second));
+            Arrangement::Hashed(Arc::new(move |inspector, key| {
+                table.probe(inspector, hash(hasher, key))
+            }))
+        }
+        _ => Arrangement::Unknown,
     };
-    let (backward, last) =
-        (Table { is_backward: true, ..table.clone() }, buckets.saturating_sub(GROUP as u64));
-    let reverse = Collection::walked(inspector, backward, Some(last), Some(length), sort);
-    Ok(Collection::walked(inspector, table, Some(0), Some(length), sort)?.with_reverse(reverse))
+    let end = controls + buckets;
+    let ways =
+        [(false, 0), (true, buckets.saturating_sub(GROUP as u64))].map(|(is_backward, at)| {
+            Some((Links::Controls { start: controls, end, is_backward }, Cursor::at(controls + at)))
+        });
+    let item = move |inspector: &Inspector<'_>, cursor: Cursor, within: u64| {
+        let read = |address, buffer: &mut [u8]| inspector.target.read(address, buffer);
+        let numbered = group(&read, cursor.node, end)?.into_iter().zip(0..);
+        let full = numbered.filter(|(control, _)| control & 0x80 == 0).nth(within as usize);
+        let (_, offset) = full.ok_or(Error::Corrupt("the table changed while it was read"))?;
+        table.item(inspector, (cursor.node + offset - controls.0).0)
+    };
+    Ok(Collection::walked(inspector, ways, Some(length), sort, item)?.arranged(arrangement))
+}
+
+/// As `RandomState` does it.
+fn hash(mut hasher: SipHasher13, key: &Key) -> u64 {
+    match key {
+        Key::Integer(value, size) => hasher.write(&value.to_le_bytes()[..*size as usize]),
+        Key::Text(text) => hasher.write(&[text, &[0xff][..]].concat()),
+    }
+    hasher.finish()
 }
 
 impl Table {
-    /// For each eight buckets from `first`, a word whose top bits mark the full ones.
-    fn full(&self, inspector: &Inspector<'_>, first: u64) -> Result<[u64; GROUP / 8]> {
-        let mut bytes = [0xff; GROUP];
-        inspector.read(
-            self.controls + first,
-            &mut bytes[..GROUP.min((self.buckets - first) as usize)],
-        )?;
-        let words = bytes.as_chunks().0;
-        Ok(std::array::from_fn(|index| !u64::from_le_bytes(words[index]) & TOP_BITS))
-    }
-}
-
-/// How many bytes of `word` have their top bit set. It has no other bits.
-fn marks(word: u64) -> u64 {
-    (word >> 7).wrapping_mul(TOP_BITS >> 7) >> 56
-}
-
-impl Walk for Table {
-    type Cursor = u64;
-
-    fn run_length(&self, inspector: &Inspector<'_>, first: &u64) -> Result<u64> {
-        Ok(self.full(inspector, *first)?.into_iter().map(marks).sum())
+    fn item(&self, inspector: &Inspector<'_>, bucket: u64) -> Result<Item> {
+        let pair = Object::at(&self.pair, self.controls).step(!bucket)?;
+        let item = Item::stored(inspector, pair, Sort::Map)?;
+        Ok(match item.key {
+            Some(key) if self.sort == Sort::Set => key.into(),
+            _ => item,
+        })
     }
 
-    fn next(&self, _: &Inspector<'_>, first: &u64) -> Result<Option<u64>> {
-        let step = if self.is_backward { -(GROUP as i64) } else { GROUP as i64 };
-        Ok(first.checked_add_signed(step).filter(|&next| next < self.buckets))
-    }
-
-    fn item(&self, inspector: &Inspector<'_>, first: &u64, mut within: u64) -> Result<Item> {
-        if self.is_backward {
-            within = self.run_length(inspector, first)?.wrapping_sub(within + 1);
-        }
-        for (start, word) in (*first..).step_by(8).zip(self.full(inspector, *first)?) {
-            if let Some(further) = within.checked_sub(marks(word)) {
-                within = further;
-                continue;
+    /// The elements whose control byte is the top of `hash`, up to a bucket that was never used.
+    fn probe(&self, inspector: &Inspector<'_>, hash: u64) -> Result<Vec<Item>> {
+        let (mut first, mut items) = (hash % self.buckets, Vec::new());
+        for probe in 1..MOST_PROBES {
+            let controls: [u8; PROBE_WIDTH] = inspector.read_array(self.controls + first)?;
+            for (_, bucket) in controls.iter().zip(first..).filter(|it| *it.0 == (hash >> 57) as u8)
+            {
+                items.push(self.item(inspector, bucket % self.buckets)?);
             }
-            let word = (0..within).fold(word, |word, _| word & (word - 1));
-            let bucket = start + u64::from(word.trailing_zeros() / 8);
-            let pair = Object::at(&self.pair, self.controls).step(!bucket)?;
-            let item = Item::stored(inspector, pair, Sort::Map)?;
-            return Ok(match item.key {
-                Some(key) if self.sort == Sort::Set => key.into(),
-                _ => item,
-            });
+            if controls.contains(&NEVER_USED) {
+                return Ok(items);
+            }
+            first = (first + probe * PROBE_WIDTH as u64) % self.buckets;
         }
-        Err(Error::Corrupt("the table changed while it was read"))
+        Err(Error::TooLarge(MOST_PROBES))
     }
 }

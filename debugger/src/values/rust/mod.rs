@@ -19,8 +19,8 @@ use super::collection::Sort;
 use super::object::Object;
 use super::shape::{Look, Shape, Wrapper};
 use super::text::Text;
-use super::types::{Kind, Length};
-use super::{Error, Inspector, Result, plain};
+use super::types::{Kind, Length, Type};
+use super::{Error, Inspector, Language, Result, plain};
 
 pub(super) fn shape(inspector: &Inspector<'_>, object: &Object) -> Result<Option<Shape>> {
     if object.of.record().is_some_and(|record| record.variants().is_some()) {
@@ -86,6 +86,11 @@ fn standard(inspector: &Inspector<'_>, object: &Object, name: &str) -> Result<Op
                 sequences::remaining(inspector, object)?,
                 Look::Labelled(name.into(), None),
             ))
+        }
+        "Chars" => {
+            let rest = sequences::remaining(inspector, &object.find(inspector, "iter")?)?;
+            let text = rest.cast(&Type::text(1, rest.of.known_size()?, Language::Rust));
+            Shape::Wrapper(Wrapper::new(text, Look::Labelled(name.into(), None)))
         }
         "Ipv4Addr" => titled(
             Ipv4Addr::from((object.place.bits(inspector, 0, 32)? as u32).to_le_bytes()).to_string(),

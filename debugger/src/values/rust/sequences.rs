@@ -2,7 +2,7 @@
 
 use super::{enums, pointers};
 use crate::target::Address;
-use crate::values::chain::Chain;
+use crate::values::chain::{Nodes, chain};
 use crate::values::collection::{Collection, Item, Sort, check_extent, distance};
 use crate::values::object::{Object, Place};
 use crate::values::types::{Length, Type};
@@ -60,21 +60,21 @@ pub(super) fn deque(inspector: &Inspector<'_>, object: &Object) -> Result<Collec
 
 pub(super) fn list(inspector: &Inspector<'_>, object: &Object) -> Result<Collection> {
     let length = object.find_number(inspector, "len")?;
-    let from = |end, link| {
-        let Some(first) = enums::payload(inspector, &object.find(inspector, end)?)? else {
-            return Collection::empty(length, Sort::List);
-        };
-        let node = pointers::pointee(inspector, &first)?;
-        let chain = Chain {
-            element: object.of.type_argument(inspector, 0)?,
-            element_offset: node.of.offset_of(inspector, "element")?,
-            next_offset: node.of.offset_of(inspector, link)?,
-            end: Address(0),
-            sort: Sort::List,
-        };
-        chain.collect(inspector, node.address()?, Some(length))
+    let node_at = |end| {
+        let pointer = enums::payload(inspector, &object.find(inspector, end)?)?;
+        pointer.map(|pointer| pointers::pointee(inspector, &pointer)).transpose()
     };
-    Ok(from("head", "next")?.with_reverse(from("tail", "prev")))
+    let Some(head) = node_at("head")? else { return Collection::empty(length, Sort::List) };
+    let from = |node: &Object, link| -> Result<_> {
+        Ok(chain(node.address()?, node.of.offset_of(inspector, link)?, Address(0)))
+    };
+    let backward = node_at("tail").ok().flatten().and_then(|tail| from(&tail, "prev").ok()?);
+    let nodes = Nodes {
+        element: object.of.type_argument(inspector, 0)?,
+        element_offset: head.of.offset_of(inspector, "element")?,
+        sort: Sort::List,
+    };
+    nodes.collect(inspector, [from(&head, "next")?, backward], Some(length))
 }
 
 pub(super) fn index_map(

@@ -93,9 +93,13 @@ impl Parser<'_> {
             gimli::DW_TAG_atomic_type => self.qualified("_Atomic", entry, language),
             gimli::DW_TAG_restrict_type => self.referenced(entry, language),
             gimli::DW_TAG_pointer_type => {
-                let stands_for_target = language == Language::Rust
-                    && entry.name().is_some_and(|name| name.starts_with(['&', 'a']));
-                self.referenced(entry, language).indirect("*", stands_for_target)
+                let target = self.referenced(entry, language);
+                let stands_for_target = match language {
+                    Language::Rust => entry.name().is_some_and(|name| name.starts_with(['&', 'a'])),
+                    Language::Go => crate::values::go::is_referred_to(&target),
+                    Language::C | Language::Cpp => false,
+                };
+                target.indirect("*", stands_for_target)
             }
             gimli::DW_TAG_reference_type => self.referenced(entry, language).indirect("&", true),
             gimli::DW_TAG_rvalue_reference_type => {

@@ -4,12 +4,17 @@ use std::time::Duration;
 
 use backspool_tests::dap::{Editor, Source};
 use backspool_tests::{Scratch, compile, tests_folder};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::measure::{median, timed};
 use crate::table;
 
-const CONTAINERS: [&str; 4] = ["vector", "deque", "hash_map", "tree_map"];
+const PROGRAMS: [(&str, &[&str]); 2] = [
+    ("containers.rs", &["vector", "deque", "hash_map", "tree_map"]),
+    ("containers.cpp", &["vector", "list", "set", "unordered_set", "scattered_list"]),
+];
+/// How long a person takes to open a page, in which the adapter is idle.
+const THINKING_TIME: Duration = Duration::from_secs(3);
 const LENGTH: u64 = 10_000_000;
 const PAGE: u64 = 100;
 
@@ -21,45 +26,78 @@ fn print_row(action: &str, times: &[Duration]) {
 }
 
 pub fn run(runs: u32) {
-    let source = Source::read(&tests_folder().join("src/bin/bench/workloads/containers.rs"));
-    let scratch = Scratch::new();
-    let recording = scratch.record(&[], [compile(&source.path, &["-g", "-O"])]);
-    recording.outcome.assert_code(0);
-    let mut editor = Editor::open(&scratch, json!({"trace": recording.trace, "stopAt": "entry"}));
-    editor.break_at(&source, &["stop"]);
+    for (program, containers) in PROGRAMS {
+        let source = Source::read(&tests_folder().join("src/bin/bench/workloads").join(program));
+        let scratch = Scratch::new();
+        let recording = scratch.record(&[], [compile(&source.path, &["-g", "-O"])]);
+        recording.outcome.assert_code(0);
+        let mut editor =
+            Editor::open(&scratch, json!({"trace": recording.trace, "stopAt": "entry"}));
+        editor.break_at(&source, &["stop"]);
+        println!("\n{program}\n");
+        let stops = pages(&mut editor, containers, runs);
+        println!();
+        table::header(&["action", "first stop", "later, median", "later, worst"]);
+        print_row("threads, stack, scopes and locals", &stops);
+        print_row("pause during a search", &pauses(&mut editor, runs));
+    }
+}
 
+/// Goes to the next stop, where nothing is known of the containers, and times the locals.
+fn stop(editor: &mut Editor, times: &mut Vec<Duration>) -> Vec<Value> {
+    assert_eq!(editor.go("continue"), "breakpoint");
+    let mut variables = Vec::new();
+    times.push(timed(|| {
+        editor.ask("threads", json!({}));
+        variables = editor.variables();
+    }));
+    variables
+}
+
+fn page(editor: &mut Editor, variables: &[Value], name: &str, start: u64) -> Duration {
+    let container = variables.iter().find(|variable| variable["name"] == name);
+    let reference = &container.expect("the container is a local")["variablesReference"];
+    let page = json!({"variablesReference": reference, "start": start, "count": PAGE});
+    timed(|| {
+        let last = editor.ask("variables", page)["variables"][PAGE as usize - 1]["value"].take();
+        assert!(last.as_str().is_some_and(|value| value.parse::<u32>().is_ok()), "{name}: {last}");
+    })
+}
+
+/// Prints the time of each container's pages, and returns that of each stop.
+fn pages(editor: &mut Editor, containers: &[&str], runs: u32) -> Vec<Duration> {
     let mut stops = Vec::new();
-    let mut pages = CONTAINERS.map(|_| [const { Vec::new() }; 3]);
-    for round in 0..=u64::from(runs) {
-        assert_eq!(editor.go("continue"), "breakpoint");
-        let mut variables = Vec::new();
-        stops.push(timed(|| {
-            editor.ask("threads", json!({}));
-            variables = editor.variables();
-        }));
-        for (name, times) in CONTAINERS.iter().zip(&mut pages) {
-            let container = variables.iter().find(|variable| variable["name"] == *name);
-            let reference = &container.expect("the container is a local")["variablesReference"];
-            // Each stop starts afresh, at a page that is far from the last one's.
-            let far = (LENGTH - 2 * PAGE) / (round + 1);
-            for (start, times) in [0, far, far + PAGE].into_iter().zip(times) {
-                let page = json!({"variablesReference": reference, "start": start, "count": PAGE});
-                times.push(timed(|| {
-                    assert!(
-                        editor.ask("variables", page)["variables"][PAGE as usize - 1].is_object()
-                    );
-                }));
+    let mut times = vec![[const { Vec::new() }; 4]; containers.len()];
+    for _ in 0..runs {
+        for is_hurried in [true, false] {
+            let variables = stop(editor, &mut stops);
+            std::thread::sleep(if is_hurried { Duration::ZERO } else { THINKING_TIME });
+            for (name, [first, hurried, next, later]) in containers.iter().zip(&mut times) {
+                // The page that is furthest from where a walk can begin.
+                let far = if *name == "unordered_set" { LENGTH } else { LENGTH / 2 } - 2 * PAGE;
+                let mut page = |start| page(editor, &variables, name, start);
+                if is_hurried {
+                    first.push(page(0));
+                    hurried.push(page(far));
+                    next.push(page(far + PAGE));
+                } else {
+                    later.push(page(far));
+                }
             }
         }
     }
-    table::header(&["action", "first stop", "later, median", "later, worst"]);
-    print_row("threads, stack, scopes and locals", &stops);
-    for (name, times) in CONTAINERS.iter().zip(&pages) {
-        for (page, times) in ["first page", "a far page", "the page after it"].iter().zip(times) {
-            print_row(&format!("{name}, {page}"), times);
-        }
+    table::header(&[
+        "container",
+        "first page",
+        "furthest, at once",
+        "the next",
+        "furthest, 3 s later",
+    ]);
+    for (name, times) in containers.iter().zip(times) {
+        let medians = times.map(|times| table::milliseconds(median(times.into_iter())));
+        table::row(&[&[name.to_string()], &medians[..]].concat());
     }
-    print_row("pause during a search", &pauses(&mut editor, runs));
+    stops
 }
 
 /// From `pause` to the stop, in a search that would replay the building of all the containers.

@@ -1,6 +1,7 @@
 // Ends in the way that its argument names, after an exception that is caught.
 #include <cassert>
 #include <cstdlib>
+#include <sstream>
 #include <stdexcept>
 #include <string>
 
@@ -38,6 +39,8 @@ int main(int, char **argv) {
     }
     std::string way = argv[1];
     int outcome = survive();
+    std::stringstream log;
+    log << "outcome " << outcome;
     if (way == "uncaught")
         throw std::logic_error("nobody catches this"); // @uncaught
     if (way == "rethrow") {

@@ -15,9 +15,17 @@ func depth(n int) int { // @depth
 	return depth(n-1) + pad[n%2000]
 }
 
+//go:noinline
+func idle(n int) {
+	time.Sleep(time.Duration(n)) // @named
+}
+
 func main() {
 	results := make(chan int)
-	go func() { results <- depth(2) }()
+	go idle(1) // @go_named
+	go func() { // @go_closure
+		results <- depth(2) // @closure
+	}()
 	total := depth(100)                // @grow
 	time.Sleep(time.Millisecond)       // @sleep
 	total += <-results                 // @receive

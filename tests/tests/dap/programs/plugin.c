@@ -1,16 +1,29 @@
-// Built twice: as a library, and as a program that loads and unloads it again and again.
+// Built as two libraries, and as a program that loads and unloads them in turn.
+#include <assert.h>
 #include <dlfcn.h>
 
 #ifdef PLUGIN
-int serve(int round) {
+int PLUGIN(int round) {
     return round + 1; // @serve
 }
 #else
-int main(int count, char **arguments) {
-    for (int round = 0; round < 3; round++) {
-        void *plugin = dlopen(arguments[1], RTLD_NOW);
-        ((int (*)(int))dlsym(plugin, "serve"))(round);
-        dlclose(plugin);
-    }
+typedef int (*Function)(int);
+
+static Function run(char *path, char *name, int round) {
+    void *plugin = dlopen(path, RTLD_NOW);
+    Function function = (Function)dlsym(plugin, name);
+    function(round);
+    dlclose(plugin);
+    return function;
+}
+
+int main(int count, char **paths) {
+    Function first = run(paths[1], "serve", 0);
+    assert(run(paths[2], "other", 1) == first);
+    run(paths[1], "serve", 2);
+    run(paths[2], "other", 3);
+    run(paths[1], "serve", 4);
+    dlopen(paths[2], RTLD_NOW);
+    assert(run(paths[1], "serve", 5) != first);
 }
 #endif
