@@ -58,12 +58,19 @@ fn requests(trace: PathBuf, source: &Source) -> Times {
     time("the whole stack", &|editor| drop(editor.frames()));
     time("locals", &|editor| drop(editor.variables()));
     time("evaluate", &|editor| drop(editor.evaluate("latest->earlier->words[3]")));
-    time("timeline", &|editor| drop(editor.ask("__backspool_timeline", json!({}))));
+    time("timeline", &|editor| drop(editor.ask("__backspool_overview", json!({}))));
     time("first step back", &|editor| drop(editor.go("stepBack")));
     time("ten more", &|editor| (0..10).for_each(|_| drop(editor.go("stepBack"))));
-    for question in ["last-write opened", "history total", "calls fill", "output order 7 "] {
+    for question in ["history total", "calls fill", "output order 7 "] {
         time(&format!("`{}`", question.trim()), &|editor| drop(editor.console(question)));
     }
+    time("`last-write opened`", &|editor| {
+        editor.console("last-write opened");
+        editor.await_stop();
+    });
+    time("jump to the end", &|editor| {
+        drop(editor.go_with("__backspool_seek", json!({"position": "end"})))
+    });
     time("back to the first line", &|editor| {
         editor.break_at(source, &["early"]);
         assert_eq!(editor.go("reverseContinue"), "breakpoint");

@@ -1,5 +1,5 @@
-// A failing run in which everything grows with the argument: time, heap, output, system calls,
-// threads, children and the depth of the last stack.
+// A run that fails by a race, in which everything grows with the argument: time, heap, output,
+// system calls, threads, children and the depth of the last stack.
 #include <assert.h>
 #include <pthread.h>
 #include <stdio.h>
@@ -15,7 +15,7 @@ struct order {
 };
 
 static struct order *latest;
-static long total, opened;
+static long total, banked, opened;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
 static long fill(struct order *order, long state) {
@@ -40,10 +40,16 @@ static void *take_orders(void *unused) {
     return unused;
 }
 
+static void *bank(void *unused) {
+    usleep(20000);
+    banked = total;
+    return unused;
+}
+
 static void audit(long depth) {
     if (depth > 0) audit(depth - 1);
-    long expected = 0;
-    assert(total == expected);
+    long expected = total;
+    assert(banked == expected);
 }
 
 int main(int count, char **arguments) {
@@ -56,5 +62,7 @@ int main(int count, char **arguments) {
         if (vfork() == 0) execl("/bin/true", "true", (char *)0);
         wait(0);
     }
+    pthread_t banker;
+    pthread_create(&banker, 0, bank, 0);
     audit(10 * days);
 }
