@@ -84,22 +84,21 @@ impl Daemon {
         total
     }
 
+    /// Those that it has mapped or open, and those that the processes were started from.
     fn files_in_memory(&self, processes: &[Pid]) -> u64 {
-        let mut sizes = HashMap::new();
-        for pid in processes {
-            let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap_or_default();
-            for line in maps.lines().filter(|line| line.contains(" /memfd:")) {
-                let fields: Vec<_> = line.split_whitespace().collect();
-                let (start, end) = fields[0].split_once('-').unwrap();
-                let [start, end, offset] =
-                    [start, end, fields[2]].map(|it| u64::from_str_radix(it, 16).unwrap());
-                let size = sizes.entry(fields[4].parse::<u64>().unwrap()).or_insert(0);
-                *size = (offset + end - start).max(*size);
-            }
-        }
+        let maps = fs::read_to_string(format!("/proc/{}/maps", self.pid())).unwrap();
+        let mapped = maps.lines().filter(|line| line.contains(" /memfd:")).map(|line| {
+            let fields: Vec<_> = line.split_whitespace().collect();
+            let (start, end) = fields[0].split_once('-').unwrap();
+            let [start, end] = [start, end].map(|it| u64::from_str_radix(it, 16).unwrap());
+            (fields[4].parse().unwrap(), end - start)
+        });
+        let programs = processes.iter().map(|pid| PathBuf::from(format!("/proc/{pid}/exe")));
         let is_memfd = |link: PathBuf| link.to_string_lossy().starts_with("/memfd:");
-        let open = self.listing("fd").filter(|path| path.read_link().is_ok_and(is_memfd));
-        sizes.extend(open.flat_map(fs::metadata).map(|file| (file.ino(), file.blocks() * 512)));
+        let links = self.listing("fd").chain(programs);
+        let open = links.filter(|path| path.read_link().is_ok_and(is_memfd)).flat_map(fs::metadata);
+        let sizes: HashMap<u64, u64> =
+            mapped.chain(open.map(|file| (file.ino(), file.blocks() * 512))).collect();
         sizes.values().sum()
     }
 

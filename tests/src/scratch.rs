@@ -79,7 +79,7 @@ impl Scratch {
         let path = env::join_paths(folders.chain(env::split_paths(&path))).expect("no colons");
         let mut command = self.command("bash");
         command.envs(env::vars().filter(|(name, _)| name.starts_with("RUSTUP_")));
-        command.env("PATH", path).args(["-e", "-c", script]);
+        command.env("PATH", path).env("SHELL", "/bin/bash").args(["-e", "-c", script]);
         command
     }
 

@@ -59,7 +59,9 @@ async fn listen(socket: Option<PathBuf>, port: Option<u16>) -> anyhow::Result<Ve
 }
 
 pub fn run(Arguments { socket, port, memory }: Arguments) -> anyhow::Result<ExitCode> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+    let mut runtime = tokio::runtime::Builder::new_current_thread();
+    // Only housekeeping blocks, and it would keep any further threads alive by turns.
+    runtime.enable_all().max_blocking_threads(1).build()?.block_on(async {
         let termination = termination()?;
         let listeners = listen(socket, port).await?;
         serve(listeners, Arc::new(Catalogue), u64::from(memory) << 20, termination).await?;

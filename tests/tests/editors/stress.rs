@@ -5,7 +5,7 @@
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backspool_tests::dap::Editor;
 use backspool_tests::{Daemon, Scratch};
@@ -125,7 +125,7 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
     let traces: &Vec<_> = &traces.map(|rounds| (record_tally(scratch, rounds), rounds)).collect();
     let mut daemon = Daemon::start(scratch, &["--memory", &budget.to_string()]);
     let (counts, [_, descriptors]) = (&Counts::default(), daemon.handles());
-    let (mut peak, mut workers_killed) = (0, 0);
+    let (mut peak, mut samples, mut workers_killed) = (0, 0, 0);
     thread::scope(|scope| {
         let client = |seed| {
             scope.spawn(move || {
@@ -143,8 +143,11 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
         };
         let (clients, mut random): (Vec<_>, _) = ((1..=clients).map(client).collect(), Random(0));
         while !clients.iter().all(|client| client.is_finished()) {
-            thread::sleep(Duration::from_millis(40));
+            let began = Instant::now();
             peak = daemon.memory().max(peak);
+            samples += 1;
+            // The daemon stands still while it is measured.
+            thread::sleep((4 * began.elapsed()).max(Duration::from_millis(20)));
             if counts.requests.load(Relaxed) < 20 * workers_killed {
                 continue;
             }
@@ -155,10 +158,11 @@ fn kills_cause_no_wrong_answer_and_no_leak() {
         }
     });
     println!(
-        "{counts:?}, {workers_killed} workers killed, at most {} MiB with a budget of {budget}",
+        "{counts:?}, {workers_killed} workers killed, at most {} MiB of {budget} in {samples} samples",
         peak >> 20
     );
     assert!(workers_killed > 0 && counts.right_answers.load(Relaxed) > requests / 8);
+    assert_eq!(counts.refusals.load(Relaxed), 0);
     assert!(peak <= budget << 20);
     let open = |(trace, rounds): &(PathBuf, u64)| {
         let mut editor = Daemon::editor(scratch);
