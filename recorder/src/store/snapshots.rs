@@ -61,7 +61,7 @@ fn compress(blocks: &Mutex<Receiver<Block>>, sink: &Sink, frozen: &Frozen) {
 }
 
 impl Snapshots {
-    /// Writes the copies that are needed, and then others for as long as `allowance` lasts.
+    /// Writes the copies that are needed, and then others for as long as those leave of `allowance`.
     pub fn write(&mut self, sink: &Sink, copies: Vec<Copy>, mut allowance: Duration) {
         let mut estimate = None;
         for copy in copies.into_iter().take_while(|_| sink.is_open()) {
@@ -70,8 +70,7 @@ impl Snapshots {
             if !copy.is_needed && estimate.unwrap_or(whole) > allowance {
                 return;
             }
-            let (image, begins_image, is_needed) =
-                (copy.frozen.image, copy.begins_image, copy.is_needed);
+            let (image, begins_image) = (copy.frozen.image, copy.begins_image);
             if let (Err(error), true) = (self.write_one(sink, copy), begins_image) {
                 sink.note_gap(format!(
                     "the snapshot that process {image} begins with was lost: {error}"
@@ -79,9 +78,7 @@ impl Snapshots {
             }
             // Most pages of a later one are known already.
             estimate = Some(if estimate.is_none() { whole / 4 } else { began.elapsed() });
-            if !is_needed {
-                allowance = allowance.saturating_sub(began.elapsed());
-            }
+            allowance = allowance.saturating_sub(began.elapsed());
         }
     }
 

@@ -11,7 +11,8 @@ use crate::store::{Copy, Item};
 const MEMORY: u64 = 2 << 30;
 const FEWEST: u64 = 3;
 const MOST: u64 = 12;
-/// Copies that no failure needs may take one part in this many of the image's life to write.
+/// Copies that no failure needs are written while all have taken under one part in this many of the
+/// image's life.
 const SHARE: u64 = 100;
 
 /// Writing a copy takes about 2% of an image's life if it has lived this long for each byte.

@@ -19,7 +19,7 @@ const MILLISECOND: u64 = 1_000_000;
 const WORTHWHILE: u64 = 200 * MILLISECOND;
 const SHORTEST_INTERVAL: u64 = 400 * MILLISECOND;
 /// Copies may take one part in this many of the time that the guest computes.
-const SHARE: u64 = 50;
+const SHARE: u64 = 64;
 /// What it takes to copy a page when it is written, in nanoseconds.
 const FAULT_TIME: u64 = 1500;
 /// A longer gap between two looks was spent waiting, which a replay skips.
