@@ -10,7 +10,6 @@
 //! kin is charged for the rest.
 
 use std::collections::BTreeMap;
-use std::ops::Bound::{Excluded, Unbounded};
 use std::sync::Arc;
 
 use backspool_trace_format::Position;
@@ -52,6 +51,10 @@ impl Checkpoint {
     }
 }
 
+fn cost_of<'a>(checkpoints: impl Iterator<Item = &'a Checkpoint>) -> u64 {
+    checkpoints.map(Checkpoint::cost).fold(0, u64::saturating_add)
+}
+
 /// The checkpoints of one image. The earliest is never given up to make room.
 pub struct Checkpoints {
     parked: BTreeMap<Position, Checkpoint>,
@@ -62,7 +65,7 @@ pub struct Checkpoints {
     pub limit: u64,
     /// Where the user is, or is going.
     pub focus: Position,
-    /// How far the pass over the recording has got, or else the end. Those beyond it share nothing
+    /// How far the pass over the recording has got, or else the end. Lines that reach beyond it share nothing
     /// with the pass's own, and may take one more copy of the program's memory until it gets there.
     pub frontier: Position,
 }
@@ -80,7 +83,7 @@ impl Checkpoints {
 
     /// About how much memory they take.
     pub fn memory(&self) -> u64 {
-        self.parked.values().map(Checkpoint::cost).fold(0, u64::saturating_add)
+        cost_of(self.parked.values())
     }
 
     /// All of them.
@@ -121,27 +124,48 @@ impl Checkpoints {
         self.parked.retain(|&parked, _| parked <= position);
     }
 
+    /// Those that come from one loading of the image, for each such line, in order of position.
+    fn lines(&self) -> Vec<Vec<&Checkpoint>> {
+        let mut lines: Vec<Vec<&Checkpoint>> = Vec::new();
+        for checkpoint in self.parked.values() {
+            match lines.iter_mut().find(|line| line[0].worker.is_kin_of(&checkpoint.worker)) {
+                Some(line) => line.push(checkpoint),
+                None => lines.push(vec![checkpoint]),
+            }
+        }
+        lines
+    }
+
+    fn is_ahead(&self, line: &[&Checkpoint]) -> bool {
+        line.last().is_some_and(|last| last.worker.position() > self.frontier)
+    }
+
     fn is_too_large(&self, share: f64) -> bool {
         let live = self.parked.values().map(|it| it.memory.resident).max().unwrap_or(0);
-        let ahead = self.parked.range((Excluded(self.frontier), Unbounded));
-        let ahead = ahead.map(|(_, it)| it.cost()).fold(0, u64::saturating_add).min(live);
-        let allowed = live as f64 + ahead as f64 + self.budget as f64 * share;
+        let ahead = self.lines().into_iter().skip(1).filter(|line| self.is_ahead(line)).flatten();
+        let allowed = live as f64 + cost_of(ahead).min(live) as f64 + self.budget as f64 * share;
         self.memory() as f64 > allowed.min(self.limit as f64 * share)
     }
 
-    /// If they fill more than `share` of what they may, gives up each costly line that lies wholly
-    /// behind `pass`, whose own checkpoints now serve there.
-    pub fn discard_overtaken(&mut self, pass: &Worker, share: f64) {
-        let others = self.parked.values().filter(|it| !it.worker.is_kin_of(pass));
-        for member in Vec::from_iter(others.map(|it| Arc::clone(&it.worker))) {
-            let line = || self.parked.values().filter(|it| it.worker.is_kin_of(&member));
-            let cost = line().map(Checkpoint::cost).fold(0, u64::saturating_add);
-            if cost > self.budget / COSTLY_FRACTION
-                && line().all(|it| it.worker.position() <= pass.position())
-                && self.is_too_large(share)
-            {
-                self.parked.retain(|_, it| !it.worker.is_kin_of(&member));
-            }
+    /// While they fill more than `share` of what they may, gives up costly lines that others can
+    /// stand in for. One at a time, their checkpoints would each seem to free next to nothing.
+    pub fn discard_redundant_lines(&mut self, share: f64) {
+        while self.is_too_large(share) {
+            // With a longer way than a tick for each byte, a seek would load a snapshot again.
+            let has_stand_in = |member: &&Checkpoint| {
+                let here = member.worker.position();
+                let earlier = self.parked.range(..here).rev();
+                let mut near = earlier
+                    .take_while(|(at, _)| here.ticks.0 - at.ticks.0 <= member.memory.resident);
+                near.any(|(_, other)| !other.worker.is_kin_of(&member.worker))
+            };
+            let redundant = self.lines().into_iter().find(|line| {
+                cost_of(line.iter().copied()) > self.budget / COSTLY_FRACTION
+                    && !self.is_ahead(line)
+                    && line.iter().all(has_stand_in)
+            });
+            let Some(member) = redundant.map(|line| Arc::clone(&line[0].worker)) else { return };
+            self.parked.retain(|_, it| !it.worker.is_kin_of(&member));
         }
     }
 

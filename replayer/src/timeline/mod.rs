@@ -250,7 +250,7 @@ impl Timeline {
     /// says so, and only then by giving some up.
     pub fn make_room(&self, pass: &Runner, goes_on: &dyn Fn() -> bool) {
         self.checkpoints().frontier = pass.position();
-        self.checkpoints().discard_overtaken(&pass.worker, BACKGROUND_SHARE);
+        self.checkpoints().discard_redundant_lines(BACKGROUND_SHARE);
         while goes_on() {
             let Some(worker) = self.checkpoints().take_turn_to_pack(BACKGROUND_SHARE) else {
                 break;
@@ -267,6 +267,7 @@ impl Timeline {
     /// thread is doing that.
     pub fn evict(&self, share: f64) {
         let Ok(_turn) = self.evicting.try_lock() else { return };
+        self.checkpoints().discard_redundant_lines(share);
         loop {
             let Some(surplus) = self.checkpoints().take_surplus(share) else { return };
             let freed = surplus.worker.measure_memory().map_or(0, |memory| memory.private);

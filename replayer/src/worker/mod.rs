@@ -168,12 +168,17 @@ impl Worker {
 
     /// Its memory, if `/proc` tells.
     pub fn measure_memory(&self) -> Option<Memory> {
-        let sizes = std::fs::read_to_string(format!("/proc/{}/smaps_rollup", self.pid)).ok()?;
-        let size = |name| {
-            let line = sizes.lines().find_map(|line| line.strip_prefix(name))?;
-            Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10)
+        let text = std::fs::read(format!("/proc/{}/smaps", self.pid)).ok()?;
+        let text = String::from_utf8_lossy(&text);
+        let sizes = |name: &'static str| {
+            let lines = text.lines().filter_map(move |line| line.strip_prefix(name));
+            lines
+                .filter_map(|line| Some(line.split_whitespace().next()?.parse::<u64>().ok()? << 10))
         };
-        Some(Memory { private: size("Private_Dirty:")?, resident: size("Rss:")? })
+        // A page of a stored file also counts as private and dirty while one worker alone maps it.
+        let private = sizes("Private_Dirty:").zip(sizes("Anonymous:"));
+        let private = private.map(|(dirty, anonymous)| dirty.min(anonymous)).sum();
+        Some(Memory { private, resident: sizes("Rss:").sum() })
     }
 
     /// Whether the two come from one loading of the image, and so may share pages.

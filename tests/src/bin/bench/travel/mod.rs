@@ -104,6 +104,8 @@ fn await_indexes(sessions: &mut Vec<(Program, Session<'_>)>) {
                 ["checkpoints", "checkpointMemory", "indexedStretches"]
                     .map(|it| statistics[it].as_u64().unwrap_or(0));
             if statistics["indexing"] == false {
+                // The pass's worker counts once it has been reaped.
+                thread::sleep(Duration::from_millis(500));
                 note(
                     *program,
                     "Indexing in the background, CPU time",
