@@ -20,7 +20,7 @@ impl Adapter {
         running.take_if(|errand| errand.is_finished());
         if let (None, false, Some(session)) = (&running, waiting.is_empty(), &self.session.0) {
             let (control, markings) = (Control::default(), std::mem::take(waiting));
-            let twin = session.sibling(control.clone());
+            let twin = session.twin(control.clone());
             *running = Some(Errand::start(control, move |control| {
                 markings.iter().for_each(|marking| marking.run(twin.view().target, control));
             }));

@@ -19,6 +19,15 @@ impl Session {
         })
     }
 
+    /// A [sibling](Self::sibling) with which another thread can read this moment at once.
+    pub fn twin(&self, control: Control) -> Self {
+        let mut twin = self.sibling(control);
+        if let (Ok(own), Ok(copy)) = (self.timeline(), twin.timeline_mut()) {
+            copy.target.replay = own.replay().twin();
+        }
+        twin
+    }
+
     /// Ends the worker that stands at its position. Another is made when one is needed.
     pub fn rest(&mut self) {
         if let Ok(timeline) = self.timeline_mut() {

@@ -56,7 +56,8 @@ pub struct Runner {
 }
 
 impl Runner {
-    fn new(worker: Worker) -> Self {
+    /// One that has replayed nothing yet.
+    pub fn new(worker: Worker) -> Self {
         let before = Footprint { touched: 0, ..worker.footprint() };
         Self { worker, replayed: Duration::ZERO, before }
     }

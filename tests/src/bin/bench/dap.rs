@@ -94,7 +94,7 @@ fn pages(editor: &mut Editor, containers: &[&str], runs: u32) -> Vec<Duration> {
         "furthest, 3 s later",
     ]);
     for (name, times) in containers.iter().zip(times) {
-        let medians = times.map(|times| table::milliseconds(median(times.into_iter())));
+        let medians = times.map(|times| table::milliseconds(median(times)));
         table::row(&[&[name.to_string()], &medians[..]].concat());
     }
     stops

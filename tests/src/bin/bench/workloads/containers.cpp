@@ -15,7 +15,7 @@ int main() {
     std::list<int> nodes(vector.begin(), vector.end()), scattered_list;
     std::vector<std::list<int>::iterator> places;
     for (auto place = nodes.begin(); place != nodes.end(); ++place) places.push_back(place);
-    for (size_t index = 0; index < places.size(); index++)
+    for (std::size_t index = 0; index < places.size(); index++)
         scattered_list.splice(scattered_list.end(), nodes, places[index * 6'180'341 % places.size()]);
     for (volatile int round = 0; round < 1000; round = round + 1) {
         asm volatile("nop" : : "m"(vector), "m"(list), "m"(set), "m"(unordered_set), "m"(scattered_list) : "memory"); // @stop
