@@ -1,6 +1,7 @@
 //! One chunk: a header that can be checked by itself, and a zstd frame.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io::{self, Read};
 
 use rkyv::api::high::HighSerializer;
@@ -156,7 +157,12 @@ impl Chunk {
     pub(super) fn decompress(&self) -> Result<AlignedVec, &'static str> {
         let mut body = AlignedVec::with_capacity(self.header.size as usize);
         body.resize(self.header.size as usize, 0);
-        match zstd::bulk::decompress_to_buffer(&self.bytes[HEADER_SIZE..], &mut body[..]) {
+        thread_local! {
+            /// Making one runs `cpuid`, which in a virtual machine takes longer than a small chunk.
+            static CONTEXT: RefCell<zstd::zstd_safe::DCtx<'static>> = RefCell::default();
+        }
+        let stored = &self.bytes[HEADER_SIZE..];
+        match CONTEXT.with_borrow_mut(|context| context.decompress(&mut body[..], stored)) {
             Ok(size) if size == body.len() => Ok(body),
             _ => Err("a chunk does not decompress to its stated size"),
         }
