@@ -82,9 +82,10 @@ impl Shelf {
         let (mut command, trace) = scratch.recorder(&[]);
         match program {
             Program::Python => command.arg("/usr/bin/python3").arg(source).arg(seconds),
-            Program::Rust => {
-                command.arg(compile(&source, &["--test", "-g"])).env("SECONDS", seconds)
-            }
+            Program::Rust => command
+                .arg(compile(&source, &["--test", "-g"]))
+                .arg("--nocapture")
+                .env("SECONDS", seconds),
             Program::Rewriting => {
                 command.arg(compile(&source, &["-g"])).args([&seconds, "500", "1e9"])
             }
@@ -115,7 +116,7 @@ impl Shelf {
 
 /// The number that a program printed after `word`.
 pub fn printed(output: &str, word: &str) -> f64 {
-    let number = output.lines().find_map(|line| line.strip_prefix(word)?.trim().parse().ok());
+    let number = output.lines().find_map(|line| line.split_once(word)?.1.trim().parse().ok());
     number.unwrap_or_else(|| panic!("no {word} in {output:?}"))
 }
 
