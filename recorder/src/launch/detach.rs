@@ -11,43 +11,51 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use nix::errno::Errno;
 use nix::libc;
+use nix::sched::{CloneFlags, clone};
 use nix::sys::prctl;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nix::sys::signal::Signal;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
-use nix::unistd::{ForkResult, Pid, fork, setsid};
+use nix::unistd::{ForkResult, fork, setsid};
 
 use super::descriptors::close_all_but;
 use crate::system::set_ignored;
 
+/// The go-between's stack, which becomes that of the supervisor's first thread.
+const STACK_SIZE: usize = 8 << 20;
+
 /// Runs `body(state)` in a detached process that has only the `kept` descriptors.
 pub fn spawn<T>(state: T, kept: &mut [RawFd], body: fn(T)) -> Result<(), (Box<T>, io::Error)> {
     let adopts_orphans = std::process::id() == 1 || prctl::get_child_subreaper() == Ok(true);
-    // SAFETY: with no flags this is a fork, of a process that has one thread. The child's libc has
-    // a stale thread id, which nothing uses before its own `fork` sets that right.
-    let go_between = match Errno::result(unsafe { libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) }) {
-        Ok(0) => go_between(state, kept, body, adopts_orphans),
-        Ok(pid) => Pid::from_raw(pid as i32),
-        Err(errno) => return Err((Box::new(state), errno.into())),
+    // One that only forks can borrow this memory, which spares a copy of the page tables.
+    let flags = match adopts_orphans {
+        true => CloneFlags::empty(),
+        false => CloneFlags::CLONE_VM | CloneFlags::CLONE_VFORK,
     };
-    if adopts_orphans {
-        return Ok(());
-    }
-    match waitpid(go_between, Some(WaitPidFlag::__WCLONE)) {
-        Ok(WaitStatus::Exited(_, 0)) => Ok(()),
-        Ok(WaitStatus::Exited(_, errno)) => Err((Box::new(state), Errno::from_raw(errno).into())),
-        _ => Err((Box::new(state), io::Error::other("it was killed"))),
-    }
+    let (mut state, mut stack) = (Some(state), vec![0; STACK_SIZE]);
+    let start = Box::new(|| go_between(&mut state, kept, body, adopts_orphans));
+    // SAFETY: this process has one thread, which waits while its memory is borrowed. The child's
+    // libc has a stale thread id, which nothing uses before its own `fork` sets that right.
+    let started = unsafe { clone(start, &mut stack, flags, None) };
+    let cause = match started
+        .map(|pid| (!adopts_orphans).then(|| waitpid(pid, Some(WaitPidFlag::__WCLONE))))
+    {
+        Ok(None | Some(Ok(WaitStatus::Exited(_, 0)))) => return Ok(()),
+        Ok(Some(Ok(WaitStatus::Exited(_, errno)))) => Errno::from_raw(errno).into(),
+        Ok(Some(_)) => io::Error::other("it was killed"),
+        Err(errno) => errno.into(),
+    };
+    Err((Box::new(state.expect("only the supervisor takes it, from its own copy")), cause))
 }
 
-fn go_between<T>(state: T, kept: &mut [RawFd], body: fn(T), stays: bool) -> ! {
+fn go_between<T>(state: &mut Option<T>, kept: &mut [RawFd], body: fn(T), stays: bool) -> isize {
     // SAFETY: this process has one thread.
     let status = match setsid().and_then(|_| unsafe { fork() }) {
         Ok(ForkResult::Child) => {
             // SAFETY: the frames that own the others are never returned to.
             unsafe { close_all_but(kept) };
             settle();
-            i32::from(catch_unwind(AssertUnwindSafe(|| body(state))).is_err())
+            i32::from(catch_unwind(AssertUnwindSafe(|| state.take().map(body))).is_err())
         }
         Ok(ForkResult::Parent { child }) if stays => {
             // SAFETY: as above.

@@ -31,10 +31,11 @@ impl Running {
         let (descriptor, buffer) =
             (arguments[0] as i32, Span::new(Address(arguments[1]), arguments[2]));
         let settings = &self.journal.tree().settings;
+        let is_simple_buffer = self.machine.memory.is_plain_data(buffer)
+            || !reads && self.memory.shared.is_empty() && !layout::is_reserved(buffer);
         if settings.plain_translation | settings.memory_check_interval != 0
             || buffer.length > LARGEST_BUFFER
-            || !(self.machine.memory.is_plain_data(buffer)
-                || !reads && self.memory.shared.is_empty() && !layout::is_reserved(buffer))
+            || !is_simple_buffer
         {
             return false;
         }

@@ -30,3 +30,4 @@ while time.monotonic() < end:
             print(client.recv(4096))
     subprocess.run(["true"], check=True)
     time.sleep(0.05)
+signal.setitimer(signal.ITIMER_REAL, 0)
