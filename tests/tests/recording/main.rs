@@ -8,6 +8,7 @@ mod interruptions;
 mod memory_check;
 mod portability;
 mod recipes;
+mod scheduling;
 mod size;
 mod stored_files;
 mod transparency;

@@ -187,6 +187,7 @@ impl Image {
             resting: Default::default(),
             has_ended: false,
             is_preempted: false,
+            has_spun: false,
             signals: creator.signals.for_child(request.has(CLONE_VFORK)),
             actions: share_or_copy(request.has(CLONE_SIGHAND), &creator.actions),
             descriptors: share_or_copy(request.has(CLONE_FILES), &creator.descriptors),

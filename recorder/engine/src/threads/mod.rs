@@ -8,6 +8,7 @@ pub mod host;
 mod owned_futex;
 mod ptrace;
 mod schedule;
+mod spinning;
 pub mod token;
 
 use alloc::boxed::Box;
@@ -45,6 +46,8 @@ pub struct Thread {
     pub has_ended: bool,
     /// Whether it waits for the token because its turn was up.
     pub is_preempted: bool,
+    /// Whether the last turn that was taken from it ended because it was spinning.
+    pub has_spun: bool,
     pub signals: ThreadSignals,
     pub actions: Rc<RefCell<Actions>>,
     pub descriptors: Rc<RefCell<Descriptors>>,
@@ -81,6 +84,7 @@ impl Thread {
             resting: Resting::default(),
             has_ended: false,
             is_preempted: false,
+            has_spun: false,
             signals,
             actions: Rc::new(RefCell::new(actions)),
             descriptors: Rc::new(RefCell::new(descriptors)),

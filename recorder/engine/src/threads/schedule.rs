@@ -8,6 +8,7 @@ use backspool_runtime::stacks::Slot;
 use backspool_runtime::sys::{Result, Sysno};
 use backspool_trace_format::{EventKind, NoteKind, Ticks};
 
+use super::spinning::Looks;
 use super::token;
 use crate::Random;
 use crate::image::{Image, Running};
@@ -16,6 +17,8 @@ use crate::trace::Channel;
 
 /// The ticks between two looks at signals, the clock and waiting threads: about 50 µs.
 const BUDGET: u64 = 1 << 14;
+/// The budget at the start of a turn, for a thread whose last one ended in a spin.
+const SPINNERS_BUDGET: u64 = 1 << 8;
 /// What a system call takes off the budget, since it lasts far longer than its one tick.
 const CALL_COST: u64 = 256;
 /// How long a thread runs while others wait, in nanoseconds.
@@ -27,13 +30,14 @@ pub struct Schedule {
     /// When the running thread was first seen to keep another waiting.
     contended_since: Option<u64>,
     last_heartbeat: u64,
+    looks: Looks,
     random: Random,
 }
 
 impl Schedule {
     pub fn new(now: u64) -> Self {
-        let random = Random::new(now, 0);
-        Self { next_look: Ticks(0), contended_since: None, last_heartbeat: now, random }
+        let (looks, random) = (Looks::default(), Random::new(now, 0));
+        Self { next_look: Ticks(0), contended_since: None, last_heartbeat: now, looks, random }
     }
 
     pub fn charge_for_call(&mut self) {
@@ -43,8 +47,11 @@ impl Schedule {
 
 impl Image {
     fn renew_budget(&mut self) {
+        let is_suspect =
+            self.thread().has_spun && !self.schedule.looks.are_enough() && token::waiting() > 0;
+        let usual = if is_suspect { SPINNERS_BUDGET } else { BUDGET };
         let budget =
-            self.chaos.as_mut().map_or(BUDGET, |chaos| 16 * chaos.random.magnitude(BUDGET / 16));
+            self.chaos.as_mut().map_or(usual, |chaos| 16 * chaos.random.magnitude(BUDGET / 16));
         self.schedule.next_look.0 = self.machine.ticks.0 + budget;
     }
 }
@@ -94,7 +101,7 @@ impl Running {
             Some(registers) => image.machine.load_registers(&registers),
             None => image.machine.unpark(&image.threads[slot].parked),
         }
-        image.schedule.contended_since = None;
+        (image.schedule.contended_since, image.schedule.looks) = Default::default();
         image.renew_budget();
         image.note_choice(image.thread().id.0.into());
     }
@@ -115,7 +122,14 @@ impl Running {
         }
         self.snapshot_if_due(now);
         let turn = self.chaotic_turn().unwrap_or(TURN);
-        if self.is_contended() && now - *self.schedule.contended_since.get_or_insert(now) >= turn {
+        let image = &mut **self;
+        let is_contended = token::waiting() > 0;
+        let spins = is_contended
+            && image.chaos.is_none()
+            && image.schedule.looks.repeat_with(&image.machine);
+        if spins || is_contended && now - *self.schedule.contended_since.get_or_insert(now) >= turn
+        {
+            self.thread_mut().has_spun = spins;
             self.preempt();
         } else if self.chaos.is_some() {
             self.chaotic_look();
@@ -134,14 +148,23 @@ impl Running {
             });
         }
         self.thread_mut().is_preempted = true;
-        self.blocking(|| ());
+        self.give_way();
         self.thread_mut().is_preempted = false;
+    }
+
+    fn give_way(&mut self) {
+        // The next thread may take this one's core at once, and must still see that it waits.
+        if self.chaos.is_none() {
+            token::enqueue(self.current);
+        }
+        self.blocking(|| ());
     }
 
     pub fn sched_yield(&mut self) -> Result {
         self.lower_priority();
         if self.is_contended() {
-            self.blocking(|| Ok(0))
+            self.give_way();
+            Ok(0)
         } else {
             kernel::plain(Sysno::sched_yield, [])
         }

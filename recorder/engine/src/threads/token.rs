@@ -88,7 +88,7 @@ pub fn waiting() -> u32 {
     WAITING.load(Relaxed)
 }
 
-/// Puts a sleeping thread in the queue. Only the holder may.
+/// Puts a sleeping thread in the queue, or the holder itself. Only the holder may.
 pub fn enqueue(slot: Slot) {
     locked(|| push(slot));
 }

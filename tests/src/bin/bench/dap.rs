@@ -93,9 +93,9 @@ fn pages(editor: &mut Editor, containers: &[&str], runs: u32) -> Vec<Duration> {
         "the next",
         "furthest, 3 s later",
     ]);
-    for (name, times) in containers.iter().zip(times) {
+    for (&name, times) in containers.iter().zip(times) {
         let medians = times.map(|times| table::milliseconds(median(times)));
-        table::row(&[&[name.to_string()], &medians[..]].concat());
+        table::row(&[&[name.to_owned()], &medians[..]].concat());
     }
     stops
 }
