@@ -11,6 +11,7 @@ mod descriptor;
 pub mod detour;
 mod effects;
 mod events;
+mod hurry;
 mod image;
 mod link;
 mod packing;

@@ -65,7 +65,7 @@ pub enum Command {
     /// Gives the recording CPU's table of estimates, which is not this one's. Not answered.
     SetEstimates(Vec<u16>),
     /// Says that it will run only for [`Goal::Fork`], so that it may translate as a recording
-    /// does until it has to stop between two system calls. Not answered.
+    /// does. Not answered.
     Hurry,
     /// Replaces the probes. Not answered.
     SetProbes(Probes),

@@ -162,13 +162,14 @@ impl Slice<'_> {
         let (stop, exits_by_itself) = match &self.image.next {
             Some(entry) if entry.position < limit => {
                 use EventKind::{Input, SignalReturn, Syscall};
-                let exits = matches!(entry.event.kind, Syscall { .. } | SignalReturn | Input(_))
-                    || self.image.hurries
-                        && self.image.machine.has_fixed_syscall(entry.position.pc);
+                let exits = matches!(entry.event.kind, Syscall { .. } | SignalReturn | Input(_));
                 (entry.position, exits)
             }
             _ => (limit, false),
         };
+        let Image { hurry, machine, .. } = self.image;
+        let exits_by_itself =
+            hurry.aim(machine, (stop < limit).then_some(stop.pc), exits_by_itself);
         let is_followed = self.follows_running_thread();
         // The last move before an exact stop is found by stepping through the last two ticks.
         let is_trailing = is_followed && !exits_by_itself;
@@ -185,9 +186,6 @@ impl Slice<'_> {
         let (exit, turn) = if must_step {
             (self.image.step(), Turn::Single { is_move: is_followed })
         } else if ticks < last_free_tick {
-            if !exits_by_itself && core::mem::take(&mut self.image.hurries) {
-                self.image.machine.set_exact_budget(true);
-            }
             let until = last_free_tick.min(ticks.saturating_add(TICKS_PER_CLOCK_READ));
             (self.image.machine.run_until(Ticks(until)), Turn::Many)
         } else {

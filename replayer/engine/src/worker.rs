@@ -8,6 +8,7 @@ use linux_raw_sys::general::{RUSAGE_SELF, rusage};
 use syscalls::{Sysno, syscall};
 
 use crate::descriptor::Descriptor;
+use crate::hurry::Hurry;
 use crate::image::{Checked, Image};
 use crate::link::Link;
 use crate::protocol::{Command, FIRST_SOCKET, Footprint, Halt, Progress, Reply};
@@ -92,8 +93,7 @@ impl Worker {
                 return Ok(None);
             }
             Command::Hurry => {
-                image.hurries = true;
-                image.machine.set_exact_budget(false);
+                image.hurry = Hurry::begin(&mut image.machine);
                 return Ok(None);
             }
             Command::Describe => return Ok(Some(Reply::State(image.state()))),

@@ -20,6 +20,7 @@ use self::anchor::Anchor;
 use crate::descriptor::Descriptor;
 use crate::effects::Outbox;
 use crate::events::{Entry, Events, Place};
+use crate::hurry::Hurry;
 use crate::link::Link;
 use crate::prober::Prober;
 use crate::protocol::{Behaviour, Failure, Invalid, Mismatch, Restoration, State};
@@ -38,6 +39,7 @@ pub struct Image {
     pub link: Link,
     pub machine: Machine,
     pub prober: Prober,
+    pub hurry: Hurry,
     pub outbox: Outbox,
     pub surveyor: Surveyor,
     pub events: Events,
@@ -49,8 +51,6 @@ pub struct Image {
     pub next: Option<Entry>,
     /// The file that was mapped last, since a library is mapped in several parts.
     pub open_file: Option<(FileId, Descriptor)>,
-    /// Whether its budget of ticks may be overrun, since no stop has had to be exact yet.
-    pub hurries: bool,
     /// Whether its `End` event has been applied.
     pub has_ended: bool,
     /// The frame and position of the event that is due or being applied, for a report.
@@ -75,7 +75,7 @@ impl Image {
             waiting: BTreeMap::new(),
             next: None,
             open_file: None,
-            hurries: false,
+            hurry: Hurry::default(),
             has_ended: false,
             due: None,
             last_agreed: Position::default(),
