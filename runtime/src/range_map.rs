@@ -20,8 +20,8 @@ impl Piece for () {
 #[derive(Clone, Debug)]
 pub struct RangeMap<T: Piece> {
     spans: BTreeMap<Address, (Address, T)>,
-    /// The last two spans that were searched for: most often the stack and the heap.
-    recent: [Cell<Option<(Span, T)>>; 2],
+    /// The last spans that were searched for: most often the stack, the heap and some data.
+    recent: [Cell<Option<(Span, T)>>; 4],
 }
 
 impl<T: Piece> Default for RangeMap<T> {
@@ -42,7 +42,7 @@ impl<T: Piece> RangeMap<T> {
         recent.find(|found| found.0.contains(address)).or_else(|| {
             let (&start, &(end, value)) = self.spans.range(..=address).next_back()?;
             let found = (address < end).then(|| (Span::between(start, end), value))?;
-            self.recent[1].set(self.recent[0].replace(Some(found)));
+            self.recent.iter().fold(Some(found), |newer, older| older.replace(newer));
             Some(found)
         })
     }

@@ -179,7 +179,7 @@ pub struct Output {
 /// A digest of the general registers, to notice a replay that has strayed.
 ///
 /// Flags are left out, since the undefined ones differ between CPUs.
-#[inline]
+#[inline(always)]
 pub fn register_check(general: &[u64; 16]) -> u32 {
     // Each register has an odd weight of its own, so that no product waits for another.
     let weights = (0..16).map(|number| 0x4f1b_bcdd + 0x0123_4566 * number);

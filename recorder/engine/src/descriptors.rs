@@ -74,6 +74,7 @@ impl Descriptors {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn output(&self, descriptor: i32) -> Option<OutputStream> {
         self.outputs.get(&descriptor).copied()
     }

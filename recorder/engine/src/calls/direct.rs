@@ -51,8 +51,12 @@ impl Running {
         }
         self.publish_position();
         // SAFETY: the kernel writes only the buffer, which is the guest's, and only under the token.
-        let perform = || unsafe { HostThread::current().call_by_number(number, arguments) };
-        let (writer, result) = self.call_kernel(gives_way, stream, perform);
+        let (writer, result) = self.call_kernel(
+            gives_way,
+            stream,
+            #[inline(always)]
+            || unsafe { HostThread::current().call_by_number(number, arguments) },
+        );
         if let (Some(stream), Ok(length)) = (stream, result) {
             self.log_sent(stream, Span::new(buffer.start, length));
         }

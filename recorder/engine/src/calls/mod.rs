@@ -51,14 +51,18 @@ impl Running {
         let number = self.machine[Rax] as u32;
         let arguments = [Rdi, Rsi, Rdx, R10, R8, R9].map(|register| self.machine[register]);
         self.schedule.charge_for_call();
-        if self.chaos.is_none() {
-            self.make_call(number, &arguments);
-        } else if self.before_chaotic_call(number, &arguments) {
-            self.make_call(number, &arguments);
+        let is_chaotic = self.chaos.is_some();
+        if is_chaotic && !self.before_chaotic_call(number, &arguments) {
+            return;
+        }
+        self.make_call(number, &arguments);
+        if is_chaotic {
             self.after_chaotic_call(number);
         }
     }
 
+    /// It is inlined because the kernel's own calls overwrite the predictions of returns.
+    #[inline(always)]
     fn make_call(&mut self, number: u32, arguments: &[u64; 6]) {
         let result = match self.apply_filters(number, arguments) {
             Some(result) => result,

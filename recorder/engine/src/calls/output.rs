@@ -90,6 +90,7 @@ impl Image {
         }
     }
 
+    #[inline(never)]
     pub(super) fn log_sent(&mut self, stream: OutputStream, sent: Span) {
         for offset in (0..sent.length).step_by(LONGEST_PIECE as usize) {
             let piece = Span::new(sent.start + offset, LONGEST_PIECE.min(sent.length - offset));

@@ -59,9 +59,15 @@ impl Running {
         stream: Option<OutputStream>,
         perform: impl FnOnce() -> Result,
     ) -> (Option<Writer>, Result) {
-        if !gives_way {
-            return (None, perform());
-        }
+        if gives_way { self.call_while_others_run(stream, perform) } else { (None, perform()) }
+    }
+
+    #[inline(never)]
+    fn call_while_others_run(
+        &mut self,
+        stream: Option<OutputStream>,
+        perform: impl FnOnce() -> Result,
+    ) -> (Option<Writer>, Result) {
         self.blocking(|| match stream.map(Writer::wait) {
             Some(None) => (None, Err(RESTART)),
             writer => (writer.flatten(), perform()),
@@ -69,12 +75,16 @@ impl Running {
     }
 
     pub(super) fn pass(&mut self, number: u32, arguments: &[u64; 6], call: &mut Call) -> Result {
-        let descriptors = self.thread().descriptors();
-        let stream = call.plan.sends_to.and_then(|descriptor| descriptors.output(descriptor));
-        drop(descriptors);
+        let output = |descriptor| self.thread().descriptors().output(descriptor);
+        let stream = call.plan.sends_to.and_then(output);
         let gives_way = self.must_give_way(call.plan.blocking);
         if call.plan.blocking != Blocking::Never {
             self.publish_position();
+        }
+        let is_bare = call.plan.buffers.is_empty() && call.plan.wait_mask.is_none();
+        if is_bare && !gives_way && self.memory.shared.is_empty() {
+            // SAFETY: the kernel writes no memory.
+            return unsafe { HostThread::current().call_by_number(number, arguments) };
         }
         self.locate(arguments, call);
         let mut hosts = *arguments;

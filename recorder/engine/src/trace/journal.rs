@@ -268,6 +268,7 @@ impl Image {
     }
 
     /// Lets the supervisor see how far the image has come, should it be killed while it waits.
+    #[inline(always)]
     pub fn publish_position(&self) {
         let words = wait_words(self.machine.ticks.0, self.machine.pc.0, self.thread().id.0);
         self.journal.ring.set_last_wait(words);

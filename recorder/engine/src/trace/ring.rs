@@ -1,5 +1,6 @@
 //! The writing end of an image's log.
 
+use core::arch::asm;
 use core::ptr;
 use core::sync::atomic::Ordering;
 
@@ -121,6 +122,12 @@ impl Ring {
     pub fn advance(&mut self, size: usize) {
         self.written += size as u64;
         self.header().written.store(self.written, Ordering::Release);
+        // The supervisor's core read these lines last, and the next system call hides the wait.
+        let ahead = LOG.start.0 + RING_OFFSET + (self.written + 256) % RING_SIZE;
+        // SAFETY: a prefetch has no effect that a program can see.
+        unsafe {
+            asm!("prefetchw [{0}]", "prefetchw [{0} + 64]", in(reg) ahead, options(nostack, preserves_flags, readonly))
+        };
     }
 
     pub fn set_sleep(&self, until: u64) {
