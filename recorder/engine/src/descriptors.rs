@@ -7,7 +7,7 @@ use core::ops::RangeInclusive;
 use backspool_runtime::sys::{Errno, Result};
 use backspool_trace_format::OutputStream;
 use linux_raw_sys::general::{
-    F_DUPFD_CLOEXEC, F_GETFL, F_SETFD, FD_CLOEXEC, O_NONBLOCK, S_IFDIR, S_IFREG,
+    F_DUPFD_CLOEXEC, F_GETFL, F_SETFD, FD_CLOEXEC, O_NONBLOCK, S_IFCHR, S_IFDIR, S_IFIFO, S_IFREG,
 };
 
 use crate::kernel::{self, File};
@@ -47,17 +47,27 @@ pub fn set_aside(file: File, near: i32) -> Result<i32> {
     copy.map(File::keep).ok_or(Errno::EMFILE)
 }
 
+/// How a call on a descriptor can come to wait.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// A regular file or a folder, which waits only for its disk.
+    OnDisk,
+    /// A pipe or `/dev/null`, which takes a short write whole or not at all, and can be told not to wait.
+    Pipe,
+    Other,
+}
+
 #[derive(Clone)]
 pub struct Descriptors {
     pub reserved: Reserved,
     outputs: BTreeMap<i32, OutputStream>,
-    /// By descriptor: whether it is a regular file or a folder, if it has been looked at.
-    on_disk: Vec<Option<bool>>,
+    /// By descriptor, for those that have been looked at.
+    kinds: Vec<Option<Kind>>,
 }
 
 impl Descriptors {
     pub fn new(reserved: Reserved, outputs: &[(i32, OutputStream)]) -> Self {
-        Self { reserved, outputs: outputs.iter().copied().collect(), on_disk: Vec::new() }
+        Self { reserved, outputs: outputs.iter().copied().collect(), kinds: Vec::new() }
     }
 
     pub fn is_reserved(&self, descriptor: i32) -> bool {
@@ -92,7 +102,7 @@ impl Descriptors {
 
     pub fn closed(&mut self, range: RangeInclusive<i32>) {
         self.outputs.retain(|descriptor, _| !range.contains(descriptor));
-        let known = self.on_disk.iter_mut().take((*range.end() as u32 as usize) + 1);
+        let known = self.kinds.iter_mut().take((*range.end() as u32 as usize) + 1);
         known.skip(*range.start() as u32 as usize).for_each(|known| *known = None);
     }
 
@@ -104,19 +114,32 @@ impl Descriptors {
     }
 
     pub fn is_on_disk(&mut self, descriptor: i32) -> bool {
-        let index = descriptor as usize;
-        if let Some(&Some(known)) = self.on_disk.get(index) {
+        self.kind(descriptor) == Kind::OnDisk
+    }
+
+    pub fn kind(&mut self, descriptor: i32) -> Kind {
+        const NULL_DEVICE: u64 = 0x103;
+        if let Some(&Some(known)) = self.kinds.get(descriptor as usize) {
             return known;
         }
-        let Ok(status) = kernel::status(descriptor) else { return false };
-        // Some files under /proc do block. That file system gives itself away by its block size.
-        let on_disk =
-            matches!(kernel::file_type(&status), S_IFREG | S_IFDIR) && status.st_blksize > 1024;
+        let Ok(status) = kernel::status(descriptor) else { return Kind::Other };
+        let kind = match kernel::file_type(&status) {
+            // Some files under /proc do block. That file system gives itself away by its block size.
+            S_IFREG | S_IFDIR if status.st_blksize > 1024 => Kind::OnDisk,
+            S_IFCHR if status.st_rdev == NULL_DEVICE => Kind::Pipe,
+            S_IFIFO => Kind::Pipe,
+            _ => Kind::Other,
+        };
+        self.set_kind(descriptor, kind);
+        kind
+    }
+
+    pub fn set_kind(&mut self, descriptor: i32, kind: Kind) {
         if (0..MOST_KNOWN).contains(&descriptor) {
-            self.on_disk.resize(self.on_disk.len().max(index + 1), None);
-            self.on_disk[index] = Some(on_disk);
+            let index = descriptor as usize;
+            self.kinds.resize(self.kinds.len().max(index + 1), None);
+            self.kinds[index] = Some(kind);
         }
-        on_disk
     }
 }
 

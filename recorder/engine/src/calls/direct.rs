@@ -3,9 +3,12 @@
 //! It does what the table and [`pass`](super::pass) would. A plain recording does without it.
 
 use backspool_runtime::layout;
-use backspool_runtime::sys::{self, Sysno};
-use backspool_trace_format::{Address, Span};
+use backspool_runtime::sys::{self, Errno, Result, Sysno};
+use backspool_trace_format::{Address, OutputStream, Span};
+use linux_raw_sys::general::{PIPE_BUF, RWF_NOWAIT};
 
+use super::output::Writer;
+use crate::descriptors::Kind;
 use crate::image::Running;
 use crate::plan::Blocking;
 use crate::threads::host::{HostThread, RESTART};
@@ -20,6 +23,36 @@ const LARGEST_BUFFER: u64 = 128 << 10;
 const SECTOR: u64 = 512;
 
 impl Running {
+    /// Writes a line to a pipe that has room, which spares a thread switch. `None` if it did nothing.
+    #[inline(never)]
+    fn write_at_once(
+        &mut self,
+        descriptor: i32,
+        buffer: Span,
+        stream: Option<OutputStream>,
+    ) -> Option<(Option<Writer>, Result)> {
+        let mut descriptors = self.thread().descriptors();
+        let is_whole =
+            descriptors.kind(descriptor) == Kind::Pipe && buffer.length <= PIPE_BUF.into();
+        is_whole.then_some(())?;
+        let writer = match stream {
+            Some(stream) => Some(Writer::take(stream)?),
+            None => None,
+        };
+        let (vector, no_offset) = ([buffer.start.0, buffer.length], u64::MAX);
+        let arguments =
+            [descriptor as u64, sys::input(&vector), 1, no_offset, 0, RWF_NOWAIT.into()];
+        // SAFETY: the kernel writes no memory.
+        match unsafe { HostThread::current().call(Sysno::pwritev2, arguments) } {
+            // A broken pipe has raised its signal already.
+            result @ (Ok(_) | Err(RESTART | Errno::EPIPE)) => return Some((writer, result)),
+            Err(Errno::EAGAIN) => {}
+            // Named pipes refuse the flag, as all pipes do before Linux 6.4.
+            Err(_) => descriptors.set_kind(descriptor, Kind::Other),
+        }
+        None
+    }
+
     /// Performs and retires the call. Returns false, having done nothing, if it is not that simple.
     #[inline(always)]
     pub(super) fn transfer_directly(&mut self, number: u32, arguments: &[u64; 6]) -> bool {
@@ -50,13 +83,18 @@ impl Running {
             return false;
         }
         self.publish_position();
-        // SAFETY: the kernel writes only the buffer, which is the guest's, and only under the token.
-        let (writer, result) = self.call_kernel(
-            gives_way,
-            stream,
-            #[inline(always)]
-            || unsafe { HostThread::current().call_by_number(number, arguments) },
-        );
+        let at_once =
+            (gives_way && number == WRITE).then(|| self.write_at_once(descriptor, buffer, stream));
+        let (writer, result) = match at_once.flatten() {
+            Some(written) => written,
+            None => self.call_kernel(
+                gives_way,
+                stream,
+                #[inline(always)]
+                // SAFETY: the kernel writes only the buffer, which is the guest's, and only under the token.
+                || unsafe { HostThread::current().call_by_number(number, arguments) },
+            ),
+        };
         if let (Some(stream), Ok(length)) = (stream, result) {
             self.log_sent(stream, Span::new(buffer.start, length));
         }

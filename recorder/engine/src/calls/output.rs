@@ -21,8 +21,11 @@ use crate::threads::host::HostThread;
 
 /// Output is logged in pieces no larger, so that a note fits in a frame.
 const LONGEST_PIECE: u64 = 128 << 10;
-/// How much of an image's output its notes repeat.
-const MOST_NOTED: u64 = 1 << 20;
+/// How much of an image's output its notes repeat: this much at first, more as a log would grow, and
+/// no more than the most. Any other must be replayed before it can be shown.
+const NOTED_AT_FIRST: u64 = 1 << 20;
+const NANOSECONDS_PER_NOTED_BYTE: u64 = 2000;
+const MOST_NOTED: u64 = 32 << 20;
 
 /// For each stream: 0 if no thread writes it, 1 if one does, 2 if others may be asleep.
 static WRITERS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
@@ -31,20 +34,25 @@ static WRITERS: [AtomicU32; 2] = [const { AtomicU32::new(0) }; 2];
 pub struct Writer(&'static AtomicU32);
 
 impl Writer {
+    /// `None` if another thread has it.
+    pub fn take(stream: OutputStream) -> Option<Self> {
+        let lock = &WRITERS[stream as usize];
+        lock.compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).ok().map(|_| Self(lock))
+    }
+
     /// `None` if a signal must be delivered first.
     pub fn wait(stream: OutputStream) -> Option<Self> {
+        if let Some(writer) = Self::take(stream) {
+            return Some(writer);
+        }
         let lock = &WRITERS[stream as usize];
-        if lock.compare_exchange(0, 1, Ordering::Acquire, Ordering::Relaxed).is_err() {
-            while lock.swap(2, Ordering::Acquire) != 0 {
-                // SAFETY: the kernel only reads the word.
-                let woken = unsafe {
-                    HostThread::current()
-                        .call(Sysno::futex, [sys::input(lock), FUTEX_WAIT_PRIVATE.into(), 2])
-                };
-                woken
-                    .or_else(|errno| if errno == Errno::EAGAIN { Ok(0) } else { Err(errno) })
-                    .ok()?;
-            }
+        while lock.swap(2, Ordering::Acquire) != 0 {
+            // SAFETY: the kernel only reads the word.
+            let woken = unsafe {
+                HostThread::current()
+                    .call(Sysno::futex, [sys::input(lock), FUTEX_WAIT_PRIVATE.into(), 2])
+            };
+            woken.or_else(|errno| if errno == Errno::EAGAIN { Ok(0) } else { Err(errno) }).ok()?;
         }
         Some(Self(lock))
     }
@@ -74,9 +82,21 @@ impl Image {
             digest: xxh3_64(&bytes) as u32,
         };
         self.journal.effect(Effect::Output(Box::new(output)));
-        let text = if self.journal.output_noted < MOST_NOTED { bytes } else { Vec::new() };
+        let text = if self.may_note_text() { bytes } else { Vec::new() };
         self.journal.output_noted += length;
         self.note_as(self.thread().id, sequence, NoteKind::Output { stream, length, text });
+    }
+
+    /// Once it has said no, it always does, so that the text in notes has no gaps.
+    fn may_note_text(&mut self) -> bool {
+        let noted = self.journal.output_noted;
+        if (NOTED_AT_FIRST..MOST_NOTED).contains(&noted) {
+            let age = self.clock.now().saturating_sub(self.journal.tree().start_time);
+            if noted - NOTED_AT_FIRST > age / NANOSECONDS_PER_NOTED_BYTE {
+                self.journal.output_noted = MOST_NOTED;
+            }
+        }
+        self.journal.output_noted < MOST_NOTED
     }
 
     /// Logs the first `length` bytes of the buffers that a call sent.
