@@ -31,12 +31,15 @@ impl Running {
         buffer: Span,
         stream: Option<OutputStream>,
     ) -> Option<(Option<Writer>, Result)> {
-        let mut descriptors = self.thread().descriptors();
-        let is_whole =
-            descriptors.kind(descriptor) == Kind::Pipe && buffer.length <= PIPE_BUF.into();
-        is_whole.then_some(())?;
+        let is_pipe = self.thread().descriptors().kind(descriptor) == Kind::Pipe;
+        (is_pipe && buffer.length <= PIPE_BUF.into()).then_some(())?;
+        // Its holder may only need the token. Queueing behind it would make every later line queue too.
+        let mut after_others = |stream| {
+            self.is_contended().then(|| self.give_way())?;
+            Writer::take(stream)
+        };
         let writer = match stream {
-            Some(stream) => Some(Writer::take(stream)?),
+            Some(stream) => Some(Writer::take(stream).or_else(|| after_others(stream))?),
             None => None,
         };
         let (vector, no_offset) = ([buffer.start.0, buffer.length], u64::MAX);
@@ -48,7 +51,7 @@ impl Running {
             result @ (Ok(_) | Err(RESTART | Errno::EPIPE)) => return Some((writer, result)),
             Err(Errno::EAGAIN) => {}
             // Named pipes refuse the flag, as all pipes do before Linux 6.4.
-            Err(_) => descriptors.set_kind(descriptor, Kind::Other),
+            Err(_) => self.thread().descriptors().set_kind(descriptor, Kind::Other),
         }
         None
     }

@@ -46,7 +46,7 @@ pub struct Thread {
     pub has_ended: bool,
     /// Whether it waits for the token because its turn was up.
     pub is_preempted: bool,
-    /// Whether the last turn that was taken from it ended because it was spinning.
+    /// Whether its last turn ended because it was spinning.
     pub has_spun: bool,
     pub signals: ThreadSignals,
     pub actions: Rc<RefCell<Actions>>,

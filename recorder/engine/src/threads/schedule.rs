@@ -31,16 +31,25 @@ pub struct Schedule {
     contended_since: Option<u64>,
     last_heartbeat: u64,
     looks: Looks,
+    calls: u64,
     random: Random,
 }
 
 impl Schedule {
     pub fn new(now: u64) -> Self {
         let (looks, random) = (Looks::default(), Random::new(now, 0));
-        Self { next_look: Ticks(0), contended_since: None, last_heartbeat: now, looks, random }
+        Self {
+            next_look: Ticks(0),
+            contended_since: None,
+            last_heartbeat: now,
+            looks,
+            calls: 0,
+            random,
+        }
     }
 
     pub fn charge_for_call(&mut self) {
+        self.calls += 1;
         self.next_look.0 = self.next_look.0.saturating_sub(CALL_COST);
     }
 }
@@ -69,6 +78,7 @@ impl Running {
         self.commit_effects();
         self.publish_position();
         let image = &mut **self;
+        image.thread_mut().has_spun &= image.thread().is_preempted;
         image.machine.rest(&mut image.threads[image.current].resting);
         self.choose_successor();
         token::release();
@@ -126,7 +136,7 @@ impl Running {
         let is_contended = token::waiting() > 0;
         let spins = is_contended
             && image.chaos.is_none()
-            && image.schedule.looks.repeat_with(&image.machine);
+            && image.schedule.looks.show_spin(&image.machine, image.schedule.calls);
         if spins || is_contended && now - *self.schedule.contended_since.get_or_insert(now) >= turn
         {
             self.thread_mut().has_spun = spins;
@@ -152,7 +162,8 @@ impl Running {
         self.thread_mut().is_preempted = false;
     }
 
-    fn give_way(&mut self) {
+    /// Lets the threads that wait for the token have it first.
+    pub fn give_way(&mut self) {
         // The next thread may take this one's core at once, and must still see that it waits.
         if self.chaos.is_none() {
             token::enqueue(self.current);
