@@ -162,3 +162,13 @@ fn info_shows_the_tree_and_pack_cuts_one_process_out() {
         assert_eq!(scratch.replay(&packed).assert_code(status).stdout_text(), said);
     }
 }
+
+/// The host's vDSO lies within so large a stack once in 64 times.
+#[test]
+fn a_program_starts_wherever_the_kernel_has_put_the_vdso() {
+    let script = "ulimit -s 16777216 && for round in $(seq 400); do /bin/true || exit; done";
+    let scratch = Scratch::new();
+    let recording = scratch.record(&[], ["sh", "-c", script]);
+    recording.outcome.assert_code(0);
+    scratch.assert_replays(&recording);
+}

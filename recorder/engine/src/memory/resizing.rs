@@ -153,11 +153,17 @@ impl Image {
         let size = (kernel::limit(RLIMIT_STACK).min(LARGEST_STACK) & !(PAGE_SIZE - 1))
             .max(needed.next_multiple_of(PAGE_SIZE));
         let top = layout::MAIN_STACK.end();
-        let growth = Span::between(top - size, top - self.memory.stack.length);
-        if growth.length > 0 && self.is_free(growth) {
-            self.map_zeros(growth, protection)?;
-            self.memory.stack = Span::new(growth.start, size);
+        let mut growth = Span::between(top - size, top - self.memory.stack.length);
+        if growth.length == 0 || self.machine.memory.regions().touches(growth) {
+            return Ok(());
         }
+        // The host's vDSO can lie anywhere. It gives way, unless the kernel has sealed it.
+        if let Err(errno) = self.map_zeros(growth, protection) {
+            let vdso = self.clock.vdso.intersection(growth).ok_or(errno)?;
+            growth = Span::between(vdso.end(), growth.end());
+            self.map_zeros(growth, protection)?;
+        }
+        self.memory.stack = Span::between(growth.start, top);
         Ok(())
     }
 
