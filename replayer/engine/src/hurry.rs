@@ -10,6 +10,7 @@ use backspool_trace_format::Address;
 const ALLOWANCE: u32 = 200_000;
 /// What it costs to move the breakpoint.
 const MOVE: u32 = 200;
+const SYSCALL: [u8; 2] = [0x0f, 0x05];
 
 #[derive(Default)]
 pub struct Hurry {
@@ -31,12 +32,15 @@ impl Hurry {
         if self.allowance == 0 {
             return exits;
         }
-        if exits || pc.is_some_and(|pc| machine.has_fixed_syscall(pc)) {
+        let code = pc.filter(|_| !exits).and_then(|pc| machine.fixed_instruction(pc));
+        if exits || code.is_some_and(|code| code.starts_with(&SYSCALL)) {
             if self.breakpoint.take().is_some() {
                 machine.remove_breakpoints(|_| true);
             }
             return true;
         }
+        // Code that cannot be fetched would fault before its breakpoint.
+        let pc = code.and(pc);
         let cost = if pc == self.breakpoint { 1 } else { MOVE };
         self.allowance = pc.map_or(0, |_| self.allowance.saturating_sub(cost));
         self.breakpoint = pc.filter(|_| self.allowance > 0);

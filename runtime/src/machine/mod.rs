@@ -210,12 +210,12 @@ impl Machine {
         self.cache.set_options(Options { exact_budget, ..self.cache.options() });
     }
 
-    /// Whether the instruction at `address` is a `syscall` that the guest cannot overwrite.
-    pub fn has_fixed_syscall(&self, address: Address) -> bool {
-        let mut code = [0; 2];
-        self.memory.unchanged_code(address).is_some_and(|(span, _)| span.contains(address + 1))
-            && self.memory.read(address, &mut code) == code.len()
-            && code == [0x0f, 0x05]
+    /// The bytes of the instruction at `address`, if it can be fetched and cannot be overwritten.
+    pub fn fixed_instruction(&self, address: Address) -> Option<[u8; LONGEST_INSTRUCTION]> {
+        let mut code = [0; LONGEST_INSTRUCTION];
+        let (span, _) = self.memory.unchanged_code(address)?;
+        let is_inside = span.end().0 - address.0 >= code.len() as u64;
+        (is_inside && self.memory.read(address, &mut code) == code.len()).then_some(code)
     }
 
     /// Where the image stands.
