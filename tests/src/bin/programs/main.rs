@@ -125,8 +125,9 @@ impl Runner {
         let native = self.execute(suite, &run.words, folder.join("native.log"));
         if !native.status.success() {
             eprintln!("{label}: natively {}", native.status);
-            // A command that fails before its first case would agree with anything.
-            tally.unexplained += usize::from(cases::read(&native).len() == 1);
+            // A test suite that fails before its first case would agree with anything.
+            tally.unexplained +=
+                usize::from(run.install.is_some() && cases::read(&native).len() == 1);
         }
         tally.times[0] += native.duration;
         let trace = folder.join("trace.spool").display().to_string();
