@@ -42,7 +42,7 @@ impl<T: Piece> RangeMap<T> {
         recent.find(|found| found.0.contains(address)).or_else(|| {
             let (&start, &(end, value)) = self.spans.range(..=address).next_back()?;
             let found = (address < end).then(|| (Span::between(start, end), value))?;
-            self.recent.iter().fold(Some(found), |newer, older| older.replace(newer));
+            self.recent.iter().try_fold(found, |newer, older| older.replace(Some(newer)));
             Some(found)
         })
     }

@@ -20,7 +20,7 @@ use nix::fcntl::OFlag;
 use nix::libc;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::sys::signal::{Signal, kill};
+use nix::sys::signal::{Signal, kill, killpg};
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg};
 use nix::sys::wait::{Id, WaitPidFlag, WaitStatus, waitid, waitpid};
 use nix::unistd::{Pid, getpgid, pipe2};
@@ -187,6 +187,12 @@ impl Drop for Family {
         if let Some((dead, reaper)) = self.reaper.take() {
             drop(dead);
             let _ = reaper.join();
+        }
+        // A fork that was killed before it could speak is in the group, and was never a member.
+        let wait = |flags| waitid(Id::PGid(self.group), WaitPidFlag::WEXITED | flags);
+        while wait(WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT).is_ok() {
+            let _ = killpg(self.group, Signal::SIGKILL);
+            let _ = wait(WaitPidFlag::empty());
         }
     }
 }
