@@ -22,7 +22,7 @@ func idle(n int) {
 
 func main() {
 	results := make(chan int)
-	go idle(1) // @go_named
+	go idle(1)  // @go_named
 	go func() { // @go_closure
 		results <- depth(2) // @closure
 	}()
