@@ -45,24 +45,19 @@ pub struct AddressSpace {
     /// The regions and the runtime's zones, whatever they hold: few entries, to find gaps in.
     occupied: RangeMap<()>,
     pub(crate) guarded: RangeMap<()>,
+    /// The page that is mapped a second time.
+    pub(crate) bypassed: Option<Span>,
     /// What pages held before they were first written, while writes can be undone.
     pub(crate) undo: SavedPages,
     pub(crate) slots: Slots,
     /// Code from files that has never been writable, and so is what the file holds.
     unchanged: RangeMap<Region>,
-    /// The last answer of [`Self::is_plain_data`], for all of its region.
-    plain_data: Span,
+    /// The last regions that [`Self::is_plain_data`] found: mostly a stack and a heap.
+    plain_data: [Span; 2],
     /// Executable memory that has changed since the code cache last looked.
     pub(crate) stale_code: Vec<Span>,
     /// Whether shared regions are placeholders that fault at every access, as in a recording.
     hides_shared: bool,
-}
-
-fn check(span: Span) -> sys::Result<()> {
-    if !(span.start.0 | span.length).is_multiple_of(PAGE_SIZE) || span.length == 0 {
-        return Err(Errno::EINVAL);
-    }
-    if layout::is_reserved(span) { Err(Errno::ENOMEM) } else { Ok(()) }
 }
 
 pub(crate) fn protect_host(span: Span, protection: u32) -> sys::Result<()> {
@@ -71,7 +66,7 @@ pub(crate) fn protect_host(span: Span, protection: u32) -> sys::Result<()> {
 }
 
 /// Moves pages to where nothing is mapped, and extends the last of them by `growth` bytes.
-fn move_host(from: Span, to: Address, growth: u64, flags: u32) -> sys::Result<()> {
+pub(crate) fn move_host(from: Span, to: Address, growth: u64, flags: u32) -> sys::Result<()> {
     let how = u64::from(flags | MREMAP_MAYMOVE | MREMAP_FIXED);
     // SAFETY: every caller passes guest memory.
     let moved = unsafe {
@@ -97,10 +92,11 @@ impl AddressSpace {
             regions,
             occupied,
             guarded,
+            bypassed: None,
             undo: Vec::new(),
             slots: Slots::default(),
             unchanged,
-            plain_data: Span::default(),
+            plain_data: Default::default(),
             stale_code: Vec::new(),
             hides_shared,
         }
@@ -164,8 +160,17 @@ impl AddressSpace {
         }
     }
 
+    /// Checks that `span` is whole pages that the guest may map, before their mapping changes.
+    fn prepare_change(&mut self, span: Span) -> sys::Result<()> {
+        if !(span.start.0 | span.length).is_multiple_of(PAGE_SIZE) || span.length == 0 {
+            return Err(Errno::EINVAL);
+        }
+        self.close_bypass_in(span);
+        if layout::is_reserved(span) { Err(Errno::ENOMEM) } else { Ok(()) }
+    }
+
     fn forget(&mut self, span: Span) {
-        self.plain_data = Span::default();
+        self.plain_data = Default::default();
         self.code_changes(span);
         self.regions.remove(span);
         self.guarded.remove(span);
@@ -184,13 +189,13 @@ impl AddressSpace {
         flags: u32,
     ) -> sys::Result<()> {
         let Mapping { span, protection, backing } = mapping;
-        check(span)?;
+        self.prepare_change(span)?;
         let region = Region { protection, backing };
         let (kind, file, offset) = match backing {
             Backing::File(place) => (0, file.ok_or(Errno::EBADF)?, place.offset),
             Backing::Anonymous | Backing::Shared => (MAP_ANONYMOUS, -1, 0),
         };
-        // SAFETY: `check` keeps it away from the runtime's memory.
+        // SAFETY: `prepare_change` keeps it away from the runtime's memory.
         unsafe {
             sys::map_at(
                 span,
@@ -214,10 +219,10 @@ impl AddressSpace {
 
     /// Unmaps whatever of the guest's is there.
     pub fn unmap(&mut self, span: Span) -> sys::Result<()> {
-        check(span)?;
+        self.prepare_change(span)?;
         let parts: Vec<Span> = self.occupied.within(span).map(|part| part.0).collect();
         for part in parts {
-            // SAFETY: `check` keeps it away from the runtime's memory.
+            // SAFETY: `prepare_change` keeps it away from the runtime's memory.
             unsafe { sys::unmap(part)? };
             self.forget(part);
             self.occupied.remove(part);
@@ -227,7 +232,7 @@ impl AddressSpace {
 
     /// Changes the protection of what is mapped there.
     pub fn protect(&mut self, span: Span, protection: Protection) -> sys::Result<()> {
-        check(span)?;
+        self.prepare_change(span)?;
         let changed = self.regions.within(span).filter(|part| part.1.protection != protection);
         for (part, region) in changed.collect::<Vec<_>>() {
             let region = Region { protection, ..region };
@@ -240,7 +245,8 @@ impl AddressSpace {
 
     /// Moves or resizes what is mapped at `from`, which must have no gap.
     pub fn remap(&mut self, Remap { from, to, keep_source }: Remap) -> sys::Result<()> {
-        check(from).and(check(to))?;
+        self.prepare_change(from)?;
+        self.prepare_change(to)?;
         if self.regions.leading(from, |_| true) < from.length {
             return Err(Errno::EFAULT);
         }
@@ -280,9 +286,9 @@ impl AddressSpace {
 
     /// Gives pages their first contents again.
     pub fn discard(&mut self, span: Span) -> sys::Result<()> {
-        check(span)?;
+        self.prepare_change(span)?;
         self.code_changes(span);
-        // SAFETY: `check` keeps it away from the runtime's memory.
+        // SAFETY: `prepare_change` keeps it away from the runtime's memory.
         unsafe { sys::call(Sysno::madvise, [span.start.0, span.length, MADV_DONTNEED.into()]) }
             .map(drop)
     }
@@ -321,17 +327,33 @@ impl AddressSpace {
     pub fn is_plain_data(&mut self, span: Span) -> bool {
         const PLAIN: Region =
             Region { protection: Protection::READ_WRITE, backing: Backing::Anonymous };
-        let holds = |plain: Span| plain.contains(span.start) && span.end() <= plain.end();
-        if !holds(self.plain_data)
+        if !self.is_known_plain(span)
             && let Some((plain, PLAIN)) = self.regions.around(span.start)
         {
-            self.plain_data = plain;
+            self.plain_data = [plain, self.plain_data[0]];
         }
-        holds(self.plain_data)
+        self.is_known_plain(span)
+    }
+
+    #[inline]
+    fn is_known_plain(&self, span: Span) -> bool {
+        self.plain_data.iter().any(|plain| plain.contains(span.start) && span.end() <= plain.end())
+    }
+
+    /// The bytes of `span`, if [`Self::is_plain_data`] has lately said that of it.
+    #[inline]
+    pub fn plain_bytes(&self, span: Span) -> Option<&[u8]> {
+        let start = core::ptr::with_exposed_provenance(span.start.0 as usize);
+        // SAFETY: it is mapped, and changes only while this is borrowed mutably.
+        self.is_known_plain(span)
+            .then(|| unsafe { core::slice::from_raw_parts(start, span.length as usize) })
     }
 
     /// How many bytes at the start of `span` the guest may use in this way.
     pub fn accessible(&self, span: Span, access: Protection) -> u64 {
+        if Protection::READ_WRITE.allows(access) && self.is_known_plain(span) {
+            return span.length;
+        }
         self.regions.leading(span, |region| match access {
             // The CPU cannot deny reads of a page that it lets be written or run.
             Protection::READ => region.protection != Protection::NONE,
@@ -341,7 +363,11 @@ impl AddressSpace {
 
     /// Reads as the guest would, up to the first byte that it could not. Returns how many it got.
     pub fn read(&self, address: Address, bytes: &mut [u8]) -> usize {
-        let mapped = self.regions.leading(Span::new(address, bytes.len() as u64), |_| true);
+        let span = Span::new(address, bytes.len() as u64);
+        let mapped = match self.is_known_plain(span) {
+            true => span.length,
+            false => self.regions.leading(span, |_| true),
+        };
         // SAFETY: it writes only within `bytes`.
         unsafe { faults::copy(sys::output(bytes), address.0, mapped) as usize }
     }

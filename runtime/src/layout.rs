@@ -35,7 +35,7 @@ pub const STACKS: Span = between(0x5601_0000_0000, 0x5610_0000_0000);
 /// The runtime's heap.
 pub const HEAP: Span = between(0x5610_0000_0000, 0x5620_0000_0000);
 /// Where the recorder keeps shared memory, and its copies of that. A replay keeps
-/// [`abi::WRITE_SHADOW`] there.
+/// [`abi::WRITE_SHADOW`] and [`abi::BYPASS`] there.
 pub const SHARED_VIEWS: Span = between(0x5620_0000_0000, 0x5680_0000_0000);
 /// From a live view of shared memory to its copy.
 pub const LIVE_TO_SEEN: u64 = abi::LIVE_TO_SEEN;

@@ -10,6 +10,7 @@ extern crate alloc;
 
 mod address_space;
 mod assists;
+mod bypass;
 mod code_cache;
 mod estimates;
 mod extended;

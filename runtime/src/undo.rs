@@ -61,6 +61,7 @@ impl AddressSpace {
     ///
     /// [`Self::forget_writes`] must come before any change but a store to writable memory.
     pub fn remember_writes(&mut self) {
+        self.close_bypass();
         let unguarded: Vec<Span> = match self.undo.last() {
             Some(saved) => saved.keys().map(|&page| Span::new(page, PAGE_SIZE)).collect(),
             None if self.regions().iter().nth(MAX_REGIONS).is_some() => return,
@@ -91,6 +92,7 @@ impl AddressSpace {
 
     /// Puts back what was written since `level` began, which is then the last.
     pub fn undo_writes(&mut self, level: usize) {
+        self.close_bypass();
         let (mut levels, mut slots) = (mem::take(&mut self.undo), mem::take(&mut self.slots));
         // What an earlier level saved replaces what a later one did.
         let mut saved = BTreeMap::new();

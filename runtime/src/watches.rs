@@ -1,11 +1,12 @@
 //! Watched memory, and the filter that translated code looks its addresses up in.
 //!
 //! The filter slows every store. So watched pages are guarded instead, which costs nothing until one
-//! is written and then a fault. Where that happens often, the filter takes over for a while.
+//! is written and then a fault. Where that happens often, the instructions that write the page get
+//! the filter and a way around the guard. If faults go on even so, the filter takes over for a while.
 
 use alloc::vec::Vec;
 
-use backspool_trace_format::{Span, Ticks};
+use backspool_trace_format::{Address, Span, Ticks};
 use backspool_translator::Access;
 use backspool_translator::abi::TABLE_ENTRIES;
 
@@ -41,6 +42,8 @@ pub struct Watches {
     /// By these ticks, the guards will have saved what their faults have cost.
     faults_repaid: u64,
     filtered_until: Ticks,
+    /// The page whose faults first cost more than that.
+    pub busy_page: Option<Address>,
 }
 
 impl Watches {
@@ -58,10 +61,14 @@ impl Watches {
         now >= self.filtered_until && self.written_pages().next().is_some()
     }
 
-    pub fn count_fault(&mut self, now: Ticks) {
+    pub fn count_fault(&mut self, now: Ticks, page: Address) {
         self.faults_repaid = self.faults_repaid.max(now.0).saturating_add(TICKS_PER_FAULT);
         if self.faults_repaid - now.0 > FAULTS_IN_A_BURST * TICKS_PER_FAULT {
-            self.filtered_until = Ticks(now.0.saturating_add(FILTERED_TICKS));
+            self.faults_repaid = now.0;
+            match self.busy_page.take() {
+                None => self.busy_page = Some(page),
+                Some(_) => self.filtered_until = Ticks(now.0.saturating_add(FILTERED_TICKS)),
+            }
         }
     }
 

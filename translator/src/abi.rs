@@ -66,6 +66,8 @@ pub const BLOCK_SIZE: u64 = 0x38_0000;
 pub const LIVE_TO_SEEN: u64 = 192 << 30;
 /// A byte for each value of an address's low 32 bits, which a store sets during a survey.
 pub const WRITE_SHADOW: u64 = 0x5620_0000_0000;
+/// Where the [busy page](crate::Options::busy_page) can be written.
+pub const BYPASS: u64 = 0x5630_0000_0000;
 /// A sieve jumps this many bytes past the address in r10 to pass its breakpoint by.
 pub const SIEVE_SKIP: u8 = 5;
 /// [`WATCH_FILTER`] must also be set for this many bytes before a watched span.

@@ -139,6 +139,12 @@ impl Assembler {
         self.with_registers(false, &[0x0f, 0xb7], to, from);
     }
 
+    pub fn clear_low_16(&mut self, register: Register) {
+        self.code.push(0x66);
+        self.prefix(false, 0, 0, register);
+        self.bytes(&[0xb8 | register & 7, 0, 0]);
+    }
+
     pub fn load_low_16(&mut self, register: Register, memory: Memory) {
         self.with_memory(false, &[0x0f, 0xb7], register, memory);
     }

@@ -18,6 +18,7 @@ mod access;
 mod assembler;
 mod assist;
 mod budget;
+mod bypass;
 mod control;
 mod estimate;
 mod features;

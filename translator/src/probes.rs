@@ -26,7 +26,7 @@ const SWAP_SCRATCH: &[u8] = &[0x49, 0x0f, 0xca]; // bswap r10
 const SWAP_LOW_SCRATCH: &[u8] = &[0x41, 0x0f, 0xca]; // bswap r10d
 
 /// Whether the address alone tells if `used` is of interest.
-fn can_filter(instruction: &Instruction, used: &UsedMemory) -> bool {
+pub fn can_filter(instruction: &Instruction, used: &UsedMemory) -> bool {
     (1..=abi::WATCH_REACH + 1).contains(&(used.memory_size().size() as u64))
         && !matches!(used.segment(), Register::FS | Register::GS)
         && !used.index().is_gpr8()
@@ -75,8 +75,9 @@ impl Emitter<'_> {
             self.mark_block(index);
         }
         if options.survey || options.watch_reads || options.watch_writes {
-            let is_guarded =
-                options.watches_are_guarded && !matches!(self.unit[index].kind, Kind::Assist(_));
+            let is_guarded = options.watches_are_guarded
+                && !matches!(self.unit[index].kind, Kind::Assist(_))
+                && self.page_to_bypass(index).is_none();
             self.memory_probe(index, Reason::Watch, &|used| {
                 options.watch_reads && reads(used.access())
                     || (options.survey || options.watch_writes)

@@ -122,7 +122,8 @@ impl Emitter<'_> {
         if matches!(instruction.mnemonic(), Mnemonic::Nop | Mnemonic::Endbr64) {
             return;
         }
-        let redirected = self.request.entry == Entry::Redirected;
+        let redirected = self.request.entry == Entry::Redirected
+            || self.page_to_bypass(index).is_some_and(|page| self.choose_mapping(index, page));
         let out_of_reach = instruction.is_ip_rel_memory_operand()
             && !(instruction.memory_base() == Named::RIP
                 && self.out.hot.reaches(instruction.ip_rel_memory_address()));

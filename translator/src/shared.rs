@@ -127,7 +127,7 @@ impl Emitter<'_> {
         code.lea(RCX, Memory::element(0, SCRATCH, 8));
         code.lea(RCX, Memory::sum(RCX, RCX));
         code.store(Memory::slot(SPARE), RCX);
-        code.bytes(&[0x66, 0xb9, 0, 0]); // mov cx, 0
+        code.clear_low_16(RCX);
         code.load_low_16(SCRATCH, page_number);
         code.load(SCRATCH, Memory::element(tags, SCRATCH, 8));
         code.lea(RCX, Memory::sum(RCX, SCRATCH));

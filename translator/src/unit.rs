@@ -35,6 +35,8 @@ pub struct Options {
     pub watch_writes: bool,
     /// Whether watched pages are read-only, so that stores which would fault there need no filter.
     pub watches_are_guarded: bool,
+    /// A guarded page that is also mapped at [`BYPASS`](abi::BYPASS).
+    pub busy_page: Option<Address>,
     /// Whether loads go through the filter.
     pub watch_reads: bool,
     /// Whether blocks and stores leave marks. Nothing can be watched meanwhile.
@@ -66,6 +68,11 @@ pub trait Program {
 
     /// Whether the instruction at `pc` has been seen to touch shared memory.
     fn touches_shared_memory(&self, _pc: Address) -> bool {
+        false
+    }
+
+    /// Whether the instruction at `pc` has been seen to write the [busy page](Options::busy_page).
+    fn writes_busy_page(&self, _pc: Address) -> bool {
         false
     }
 

@@ -8,10 +8,11 @@
 
 use alloc::vec::Vec;
 
+use backspool_trace_format::PAGE_SIZE;
 use linux_raw_sys::general::{
     _LINUX_CAPABILITY_VERSION_3, AT_FDCWD, CLONE_PARENT, F_SETFL, F_SETOWN, F_SETSIG, FASYNC,
-    MADV_DONTNEED, MAP_SHARED, O_WRONLY, RLIMIT_CORE, RLIMIT_FSIZE, RLIMIT_MEMLOCK, RLIMIT_NOFILE,
-    RLIMIT_NPROC, SIGCHLD, SIGKILL,
+    MADV_DONTNEED, MAP_ANONYMOUS, MAP_FIXED, MAP_SHARED, O_WRONLY, RLIMIT_CORE, RLIMIT_FSIZE,
+    RLIMIT_MEMLOCK, RLIMIT_NOFILE, RLIMIT_NPROC, SIGCHLD, SIGKILL,
 };
 use linux_raw_sys::prctl::{PR_SET_MEMORY_MERGE, PR_SET_NO_NEW_PRIVS, PR_SET_THP_DISABLE};
 use linux_raw_sys::ptrace::{
@@ -32,31 +33,39 @@ const MAX_DESCRIPTORS: u64 = 256;
 /// Over all the user's processes. It matters only where the kernel gives no seccomp listener.
 const MAX_PROCESSES: u64 = 16384;
 
-/// What the filter asks of the low half of one argument.
+/// What the filter asks of the low half of one argument, or for `IsSmall` of the high half.
 #[derive(Clone, Copy)]
 enum Rule {
-    Any,
     Is(u32, u32),
     IsNot(u32, u32),
     Lacks(u32, u32),
+    IsSmall(u32),
 }
 
-const ALLOWED: &[(Sysno, Rule)] = &[
+const ONE_NEW_SHARED_PAGE: &[Rule] = &[
+    Rule::Is(1, PAGE_SIZE as u32),
+    Rule::IsSmall(1),
+    Rule::Is(3, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED),
+];
+
+const ALLOWED: &[(Sysno, &[Rule])] = &[
     // The sockets are connected streams, so these cannot name another address.
-    (Sysno::recvmsg, Rule::Any),
-    (Sysno::sendmsg, Rule::Any),
-    (Sysno::rt_sigreturn, Rule::Any),
-    (Sysno::mprotect, Rule::Any),
-    (Sysno::mmap, Rule::Lacks(3, MAP_SHARED)),
-    (Sysno::munmap, Rule::Any),
-    (Sysno::mremap, Rule::Any),
-    (Sysno::madvise, Rule::Is(2, MADV_DONTNEED)),
-    (Sysno::arch_prctl, Rule::Any),
-    (Sysno::getrusage, Rule::Any),
-    (Sysno::close, Rule::IsNot(0, LIFELINE as u32)),
-    (Sysno::write, Rule::Is(0, DIAGNOSTICS as u32)),
-    (Sysno::restart_syscall, Rule::Any),
-    (Sysno::exit_group, Rule::Any),
+    (Sysno::recvmsg, &[]),
+    (Sysno::sendmsg, &[]),
+    (Sysno::rt_sigreturn, &[]),
+    (Sysno::mprotect, &[]),
+    (Sysno::mmap, &[Rule::Lacks(3, MAP_SHARED)]),
+    // It cannot grow, so the kernel's limit on mappings bounds what such pages hide from the cap on memory.
+    (Sysno::mmap, ONE_NEW_SHARED_PAGE),
+    (Sysno::munmap, &[]),
+    (Sysno::mremap, &[]),
+    (Sysno::madvise, &[Rule::Is(2, MADV_DONTNEED)]),
+    (Sysno::arch_prctl, &[]),
+    (Sysno::getrusage, &[]),
+    (Sysno::close, &[Rule::IsNot(0, LIFELINE as u32)]),
+    (Sysno::write, &[Rule::Is(0, DIAGNOSTICS as u32)]),
+    (Sysno::restart_syscall, &[]),
+    (Sysno::exit_group, &[]),
 ];
 
 fn instruction(code: u32, k: u32, if_true: u8, if_false: u8) -> sock_filter {
@@ -77,20 +86,21 @@ fn filter(fork_action: u32) -> Vec<sock_filter> {
         jump(BPF_JEQ, AUDIT_ARCH_X86_64, 1, 0),
         give(SECCOMP_RET_KILL_PROCESS),
     ]);
-    let allowed = ALLOWED.iter().map(|&(call, rule)| (call, rule, SECCOMP_RET_ALLOW));
-    for (call, rule, action) in
-        allowed.chain([(Sysno::clone, Rule::Is(0, FORK_FLAGS), fork_action)])
-    {
-        let test = match rule {
-            Rule::Any => None,
-            Rule::Is(argument, value) => Some((argument, jump(BPF_JEQ, value, 0, 1))),
-            Rule::IsNot(argument, value) => Some((argument, jump(BPF_JEQ, value, 1, 0))),
-            Rule::Lacks(argument, bits) => Some((argument, jump(BPF_JSET, bits, 1, 0))),
-        };
-        let length = if test.is_some() { 3 } else { 1 };
-        program.extend([load(NUMBER), jump(BPF_JEQ, call.id() as u32, 0, length)]);
-        if let Some((argument, test)) = test {
-            program.extend([load(ARGUMENTS + 8 * argument), test]);
+    let allowed = ALLOWED.iter().map(|&(call, rules)| (call, rules, SECCOMP_RET_ALLOW));
+    let fork: &[Rule] = &[Rule::Is(0, FORK_FLAGS)];
+    for (call, rules, action) in allowed.chain([(Sysno::clone, fork, fork_action)]) {
+        // How many instructions of this entry are still to come.
+        let mut rest = 2 * rules.len() as u8 + 1;
+        program.extend([load(NUMBER), jump(BPF_JEQ, call.id() as u32, 0, rest)]);
+        for &rule in rules {
+            rest -= 2;
+            let (offset, test) = match rule {
+                Rule::Is(argument, value) => (8 * argument, jump(BPF_JEQ, value, 0, rest)),
+                Rule::IsNot(argument, value) => (8 * argument, jump(BPF_JEQ, value, rest, 0)),
+                Rule::Lacks(argument, bits) => (8 * argument, jump(BPF_JSET, bits, rest, 0)),
+                Rule::IsSmall(argument) => (8 * argument + 4, jump(BPF_JEQ, 0, 0, rest)),
+            };
+            program.extend([load(ARGUMENTS + offset), test]);
         }
         program.push(give(action));
     }

@@ -134,6 +134,7 @@ impl Worker {
 
     /// Returns twice: with a greeting in the copy, which now talks on `link`.
     fn fork(&mut self, link: Link) -> Option<Reply> {
+        self.image.machine.memory.close_bypass();
         // SAFETY: the worker has one thread and shares no memory, so the copy is whole.
         match unsafe { syscall!(Sysno::clone, sandbox::FORK_FLAGS, 0, 0, 0, 0) } {
             Ok(0) => {

@@ -25,6 +25,7 @@ pub struct Directory {
     pub sieves: HashMap<Address, u32>,
     pub coverage: RefCell<Coverage>,
     pub touch_shared_memory: HashSet<Address>,
+    pub write_busy_page: HashSet<Address>,
     pub live_views: RangeMap<Live>,
 }
 
@@ -54,6 +55,10 @@ impl Program for Directory {
 
     fn touches_shared_memory(&self, pc: Address) -> bool {
         self.touch_shared_memory.contains(&pc)
+    }
+
+    fn writes_busy_page(&self, pc: Address) -> bool {
+        self.write_busy_page.contains(&pc)
     }
 
     fn live_address(&self, pc: Address) -> Option<u64> {

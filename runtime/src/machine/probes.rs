@@ -48,8 +48,11 @@ impl Machine {
                 watch_reads: watches.list.iter().any(|watch| watch.reads),
                 watch_writes: watches.list.iter().any(|watch| watch.writes),
                 watches_are_guarded: watches.are_guarded(self.ticks),
+                busy_page: None,
                 ..self.cache.options()
             });
+            self.cache.directory.write_busy_page.clear();
+            self.memory.close_bypass();
             self.watches = watches;
         }
         self.passed = None;
@@ -59,9 +62,22 @@ impl Machine {
     #[inline(never)]
     pub(super) fn guard_watches(&mut self) {
         let watches_are_guarded = self.watches.are_guarded(self.ticks);
-        self.cache.set_options(Options { watches_are_guarded, ..self.cache.options() });
+        let busy_page = self.watches.busy_page.filter(|&page| self.memory.open_bypass(page));
+        self.cache.set_options(Options { watches_are_guarded, busy_page, ..self.cache.options() });
         if watches_are_guarded {
             self.watches.written_pages().for_each(|pages| self.memory.guard(pages));
+        }
+    }
+
+    /// Notes that the instruction at the pc faulted on the guard at `address`.
+    pub(super) fn count_guard_fault(&mut self, address: Address) {
+        let page = Span::new(address, 1).pages().start;
+        if self.cache.options().busy_page == Some(page)
+            && self.cache.directory.write_busy_page.insert(self.pc)
+        {
+            self.cache.invalidate(Span::new(self.pc, 1));
+        } else if self.watches.written_pages().any(|pages| pages.contains(address)) {
+            self.watches.count_fault(self.ticks, page);
         }
     }
 

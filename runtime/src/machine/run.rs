@@ -166,10 +166,7 @@ impl Machine {
     /// Runs a store that faulted on a guard, unless that was the way to catch it.
     #[cold]
     fn retry(&mut self) -> Exit {
-        let address = faults::last_fault().0.signal.address;
-        if self.watches.written_pages().any(|pages| pages.contains(address)) {
-            self.watches.count_fault(self.ticks);
-        }
+        self.count_guard_fault(faults::last_fault().0.signal.address);
         if !self.watches.list.is_empty() && !self.has_passed(Reason::Watch) && self.is_caught() {
             let (position, reason) = (self.position(), Reason::Watch);
             self.passed = Some(PassedProbe { position, reason, resume: None });

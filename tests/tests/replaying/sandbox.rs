@@ -169,7 +169,8 @@ fn sockets_are_out_of_reach() {
 fn other_processes_are_out_of_reach() {
     let mut bystander = Command::new("cat").stdin(Stdio::piped()).spawn().unwrap();
     let (pid, kill) = (u64::from(bystander.id()), libc::SIGKILL as u64);
-    let attempts: [(c_long, &[u64]); 12] = [
+    let shared = (libc::MAP_SHARED | libc::MAP_ANONYMOUS | libc::MAP_FIXED) as u64;
+    let attempts: [(c_long, &[u64]); 14] = [
         (libc::SYS_kill, &[pid, kill]),
         (libc::SYS_tgkill, &[pid, pid, kill]),
         (libc::SYS_pidfd_open, &[pid, 0]),
@@ -183,6 +184,8 @@ fn other_processes_are_out_of_reach() {
         (libc::SYS_fork, &[]),
         (libc::SYS_clone, &[libc::SIGCHLD as u64]),
         (libc::SYS_mmap, &[0, 4096, 3, (libc::MAP_SHARED | libc::MAP_ANONYMOUS) as u64]),
+        (libc::SYS_mmap, &[1 << 40, 8192, 3, shared]),
+        (libc::SYS_mmap, &[1 << 40, (1 << 32) + 4096, 3, shared]),
     ];
     for (number, arguments) in attempts {
         assert_eq!(call(number, arguments, b""), None, "call {number}");

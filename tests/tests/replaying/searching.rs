@@ -145,6 +145,22 @@ fn a_watchpoint_sees_the_same_stores_whether_its_page_is_quiet_or_busy() {
 }
 
 #[test]
+fn the_stores_that_keep_a_watched_page_busy_all_take_effect_and_can_hit() {
+    let recorded = Recorded::new("crowded.c", &[]);
+    let span = Span::new(recorded.symbol("pages").start + 4096 + 1024, 8);
+    let watchpoints = vec![Watchpoint::new(ProbeId(2), span, WatchKind::Write)];
+    let probes = Probes { watchpoints, ..Probes::default() };
+    let values = |hits: Vec<(Position, Hit)>| -> Vec<u8> {
+        hits.iter().flat_map(|(_, hit)| &hit.accesses).map(|access| access.after[0]).collect()
+    };
+    let mut replay = recorded.replay_with(Settings { use_index: false, ..settings() });
+    // The last is the discard.
+    let expected = [1, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 0];
+    assert_eq!(values(hits_forwards(&mut replay, &probes)), expected);
+    assert_eq!(values(hits_backwards(&mut replay, &probes)), expected);
+}
+
+#[test]
 fn a_watchpoints_condition_sees_the_new_value() {
     let visits = vec![Operation::Constant(EVENTFUL.symbol("visits").start.0), Operation::Load(8)];
     let accesses = accesses(Watchpoint {
