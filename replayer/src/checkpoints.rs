@@ -41,7 +41,8 @@ pub struct Checkpoint {
     pub worker: Arc<Worker>,
     /// With the pages that it is charged for as its private ones.
     memory: Memory,
-    is_packed: bool,
+    /// The bytes that packing it has saved, once it has had its turn.
+    saved: Option<u64>,
 }
 
 impl Checkpoint {
@@ -108,7 +109,7 @@ impl Checkpoints {
             memory.private = memory.resident;
         }
         let position = worker.position();
-        let checkpoint = Checkpoint { worker: Arc::new(worker), memory, is_packed: false };
+        let checkpoint = Checkpoint { worker: Arc::new(worker), memory, saved: None };
         self.parked.entry(position).or_insert(checkpoint);
     }
 
@@ -178,20 +179,20 @@ impl Checkpoints {
         let serving = self.before(self.focus).map(|worker| worker.position());
         let behind = self.parked.range_mut(..self.frontier).map(|(_, checkpoint)| checkpoint);
         let candidates = behind.filter(|it| {
-            !it.is_packed && it.worker.can_be_packed() && Some(it.worker.position()) != serving
+            it.saved.is_none() && it.worker.can_be_packed() && Some(it.worker.position()) != serving
         });
         let largest = candidates.filter(|it| it.memory.private >= WORTH_PACKING);
         let largest = largest.max_by_key(|it| it.memory.private)?;
-        largest.is_packed = true;
+        largest.saved = Some(0);
         Some(Arc::clone(&largest.worker))
     }
 
     /// Takes what packing saved off a checkpoint's charge, unless it has gone meanwhile.
     pub fn credit(&mut self, worker: &Arc<Worker>, saved: u64) {
         let parked = self.parked.get_mut(&worker.position());
-        if let Some(Checkpoint { memory, .. }) = parked.filter(|it| Arc::ptr_eq(&it.worker, worker))
-        {
-            memory.private = memory.private.saturating_sub(saved);
+        if let Some(checkpoint) = parked.filter(|it| Arc::ptr_eq(&it.worker, worker)) {
+            checkpoint.memory.private = checkpoint.memory.private.saturating_sub(saved);
+            checkpoint.saved = Some(saved);
         }
     }
 
@@ -202,13 +203,15 @@ impl Checkpoints {
             return None;
         }
         let positions: Vec<Position> = self.parked.keys().copied().collect();
-        let costs: Vec<u64> = self.parked.values().map(Checkpoint::cost).collect();
-        // Only pages that differ from both of its neighbours' go with it.
+        let all: Vec<&Checkpoint> = self.parked.values().collect();
+        // Only pages that differ from both of its neighbours' go with it, packed or not.
+        let unpacked_cost = |it: &&Checkpoint| it.cost().saturating_add(it.saved.unwrap_or(0));
         let gain = |index: usize| match is_too_large {
-            true => costs[index].min(*costs.get(index + 1).unwrap_or(&u64::MAX)),
+            true => all[index].cost().min(all.get(index + 1).map_or(u64::MAX, unpacked_cost)),
             false => 1,
         };
-        self.parked.remove(&least_useful(&positions, gain, self.focus, self.end)?)
+        let victim = least_useful(&positions, gain, self.focus, self.end)?;
+        self.parked.remove(&victim)
     }
 
     /// Charges the next of kin for what did not go with one that was taken out.

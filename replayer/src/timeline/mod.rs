@@ -31,6 +31,8 @@ const FORK_TIME: Duration = Duration::from_micros(500);
 const FORK_TIME_PER_MIB: Duration = Duration::from_micros(12);
 /// The least time between the checkpoints of a long run.
 const USUAL_INTERVAL: Duration = Duration::from_millis(80);
+/// Someone waits for a run that leaves a ladder, so between its rungs they are so many times as rare.
+const BETWEEN_RUNGS: u32 = 3;
 const LONGEST_INTERVAL: Duration = Duration::from_secs(2);
 /// A long run replays this many times as long as its checkpoints take.
 const REPLAYING_PER_FORKING: u32 = 6;
@@ -351,7 +353,8 @@ impl Timeline {
             self.ticks_replayed
                 .fetch_add(progress.position.ticks.0 - from.ticks.0, Ordering::Relaxed);
             let is_rung = rung.is_some_and(|rung| progress.position >= rung);
-            if runner.is_checkpoint_due(USUAL_INTERVAL) || is_rung && runner.is_worth_keeping() {
+            let least = USUAL_INTERVAL * if rung.is_some() { BETWEEN_RUNGS } else { 1 };
+            if runner.is_checkpoint_due(least) || is_rung && runner.is_worth_keeping() {
                 self.checkpoint(runner)?;
             }
             if rung
