@@ -1,11 +1,12 @@
 //! Calls on descriptors: the engine's own are hidden, and those that lead to output are followed.
 
+use alloc::borrow::Cow;
 use alloc::vec;
 use alloc::vec::Vec;
 use core::ffi::CStr;
 
 use backspool_runtime::sys::{Errno, Result, Sysno};
-use backspool_trace_format::Address;
+use backspool_trace_format::{Address, Span};
 use linux_raw_sys::general::{CLONE_FILES, F_DUPFD, F_DUPFD_CLOEXEC, RLIMIT_NOFILE};
 
 use crate::image::{Image, Running};
@@ -17,15 +18,39 @@ const CLOSE_RANGE_UNSHARE: u64 = 2;
 const CLOSE_RANGE_CLOEXEC: u64 = 4;
 
 impl Running {
-    /// A call that may close or copy its first argument.
-    pub(super) fn call_on_descriptor(&mut self, name: Sysno, arguments: &[u64; 6]) -> Result {
-        let (descriptor, second) = (arguments[0] as i32, arguments[1] as i32);
-        if matches!(name, Sysno::dup2 | Sysno::dup3) {
-            self.thread().descriptors().vacate(second)?;
-            let socket = self.thread().descriptors().reserved.socket;
-            self.journal.set_channel(Channel(socket));
+    /// Frees the number that a descriptor is about to be copied to, if it is one of the engine's.
+    pub(super) fn vacate(&mut self, number: i32) -> Result<()> {
+        self.thread().descriptors().vacate(number)?;
+        let socket = self.thread().descriptors().reserved.socket;
+        self.journal.set_channel(Channel(socket));
+        Ok(())
+    }
+
+    /// Amends the result of a call that closed, copied or listed descriptors.
+    #[inline(always)]
+    pub(super) fn follow_descriptors(
+        &mut self,
+        number: u32,
+        arguments: &[u64; 6],
+        result: Result,
+    ) -> Result {
+        use Sysno::{close, dup, dup2, dup3, fcntl, getdents64};
+        let is = |name: &Sysno| name.id() as u32 == number;
+        match [close, dup, dup2, dup3, fcntl, getdents64].into_iter().find(is) {
+            Some(getdents64) => self.after_listing(arguments, result?),
+            Some(name) => self.after_close_or_copy(name, arguments, result),
+            None => result,
         }
-        let mut result = self.perform(name as u32, arguments);
+    }
+
+    #[inline(never)]
+    fn after_close_or_copy(
+        &mut self,
+        name: Sysno,
+        arguments: &[u64; 6],
+        mut result: Result,
+    ) -> Result {
+        let (descriptor, second) = (arguments[0] as i32, arguments[1] as i32);
         let copies = match name {
             Sysno::fcntl => matches!(second as u32, F_DUPFD | F_DUPFD_CLOEXEC),
             _ => matches!(name, Sysno::dup | Sysno::dup2 | Sysno::dup3),
@@ -59,15 +84,15 @@ impl Running {
         Ok(0)
     }
 
-    pub(super) fn list_folder(&mut self, arguments: &[u64; 6]) -> Result {
-        loop {
-            let length = self.perform(Sysno::getdents64 as u32, arguments)?;
-            let shown =
-                self.hide_reserved_entries(arguments[0] as i32, Address(arguments[1]), length)?;
-            if shown > 0 || length == 0 {
-                return Ok(shown);
+    #[inline(never)]
+    fn after_listing(&mut self, arguments: &[u64; 6], mut length: u64) -> Result {
+        while length > 0 {
+            match self.hide_reserved_entries(arguments[0] as i32, Address(arguments[1]), length)? {
+                0 => length = self.perform(Sysno::getdents64 as u32, arguments)?,
+                shown => return Ok(shown),
             }
         }
+        Ok(0)
     }
 }
 
@@ -93,14 +118,14 @@ fn descriptor_arguments(name: Sysno) -> &'static [usize] {
 impl Image {
     /// Turns any of the engine's descriptors among the arguments into one that is not open.
     #[inline]
-    pub(super) fn hide_reserved(&self, name: Sysno, mut arguments: [u64; 6]) -> [u64; 6] {
+    pub(super) fn hide_reserved(&self, name: Sysno, arguments: &mut [u64; 6]) {
         for &index in descriptor_arguments(name) {
             if self.thread().descriptors().is_reserved(arguments[index] as i32) {
                 arguments[index] = i32::MAX as u64;
             }
         }
-        arguments
     }
+
     pub(super) fn close_range(&mut self, first: u32, last: u32, flags: u64) -> Result {
         if first > last {
             return Err(Errno::EINVAL);
@@ -133,8 +158,14 @@ impl Image {
             name.to_bytes().first().is_some_and(u8::is_ascii_digit)
                 && number().is_some_and(|number| reserved.contains(&number))
         };
-        let mut entries = vec![0; length as usize];
-        self.read(address, &mut entries)?;
+        let entries = match self.machine.memory.plain_bytes(Span::new(address, length)) {
+            Some(entries) => Cow::Borrowed(entries),
+            None => {
+                let mut entries = vec![0; length as usize];
+                self.read(address, &mut entries)?;
+                Cow::Owned(entries)
+            }
+        };
         let is_listing = || {
             let path = kernel::path_of(folder);
             path.starts_with(b"/proc/") && (path.ends_with(b"/fd") || path.ends_with(b"/fdinfo"))

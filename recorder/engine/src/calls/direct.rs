@@ -81,22 +81,21 @@ impl Running {
         }
         let stream = if reads { None } else { descriptors.output(descriptor) };
         drop(descriptors);
-        let gives_way = self.must_give_way(Blocking::OnDescriptor(descriptor));
-        if reads && gives_way {
-            return false;
-        }
         self.publish_position();
-        let at_once =
-            (gives_way && number == WRITE).then(|| self.write_at_once(descriptor, buffer, stream));
+        let at_once = (number == WRITE && !self.threads.is_single())
+            .then(|| self.write_at_once(descriptor, buffer, stream));
         let (writer, result) = match at_once.flatten() {
             Some(written) => written,
-            None => self.call_kernel(
-                gives_way,
-                stream,
-                #[inline(always)]
-                // SAFETY: the kernel writes only the buffer, which is the guest's, and only under the token.
-                || unsafe { HostThread::current().call_by_number(number, arguments) },
-            ),
+            None => match self.must_give_way(Blocking::OnDescriptor(descriptor)) {
+                true if reads => return false,
+                gives_way => self.call_kernel(
+                    gives_way,
+                    stream,
+                    #[inline(always)]
+                    // SAFETY: the kernel writes only the buffer, which is the guest's, and only under the token.
+                    || unsafe { HostThread::current().call_by_number(number, arguments) },
+                ),
+            },
         };
         if let (Some(stream), Ok(length)) = (stream, result) {
             self.log_sent(stream, Span::new(buffer.start, length));

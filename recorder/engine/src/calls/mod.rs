@@ -11,6 +11,7 @@ mod paths;
 mod placement;
 mod process;
 mod seccomp;
+mod simple;
 
 use alloc::format;
 
@@ -23,6 +24,7 @@ pub use output::forget_writers;
 pub use pass::Call;
 pub use seccomp::Filters;
 
+use self::simple::Step;
 use crate::image::{Image, Running};
 use crate::plan::{Inspect, Treatment};
 use crate::table;
@@ -49,13 +51,13 @@ impl Running {
     pub fn system_call(&mut self) {
         use Gpr::*;
         let number = self.machine[Rax] as u32;
-        let arguments = [Rdi, Rsi, Rdx, R10, R8, R9].map(|register| self.machine[register]);
+        let mut arguments = [Rdi, Rsi, Rdx, R10, R8, R9].map(|register| self.machine[register]);
         self.schedule.charge_for_call();
         let is_chaotic = self.chaos.is_some();
         if is_chaotic && !self.before_chaotic_call(number, &arguments) {
             return;
         }
-        self.make_call(number, &arguments);
+        self.make_call(number, &mut arguments);
         if is_chaotic {
             self.after_chaotic_call(number);
         }
@@ -63,11 +65,15 @@ impl Running {
 
     /// It is inlined because the kernel's own calls overwrite the predictions of returns.
     #[inline(always)]
-    fn make_call(&mut self, number: u32, arguments: &[u64; 6]) {
+    fn make_call(&mut self, number: u32, arguments: &mut [u64; 6]) {
         let result = match self.apply_filters(number, arguments) {
             Some(result) => result,
             None if self.chaos.is_none() && self.transfer_directly(number, arguments) => return,
-            None => self.dispatch(number, arguments),
+            None => {
+                let step = self.dispatch(number, arguments);
+                let result = self.complete(step, number, arguments);
+                self.follow_descriptors(number, arguments, result)
+            }
         };
         if result == Err(RESTART) {
             return self.commit_effects();
@@ -86,26 +92,35 @@ impl Running {
 
     /// Sends the calls that need more than the table says to where that is added.
     #[inline(never)]
-    fn dispatch(&mut self, number: u32, arguments: &[u64; 6]) -> Result {
+    fn dispatch(&mut self, number: u32, arguments: &mut [u64; 6]) -> Step {
         use Sysno::*;
         let Some(name) = Sysno::new(number as usize) else {
-            return self.perform(number, arguments);
+            return self.begin(number, arguments);
         };
-        let arguments = &self.hide_reserved(name, *arguments);
-        match name {
-            clock_gettime => {
-                let now = self.clock.read(arguments[0] as u32)?;
-                self.store_value(Address(arguments[1]), now).map(|()| 0)
-            }
-            gettimeofday if arguments[1] == 0 => {
-                let [seconds, nanoseconds] = self.clock.read(CLOCK_REALTIME)?;
-                self.store_unless_null(Address(arguments[0]), [seconds, nanoseconds / 1000])
-                    .map(|()| 0)
-            }
+        self.hide_reserved(name, arguments);
+        let arguments = &*arguments;
+        Step::Done(match name {
+            clock_gettime => (self.clock.read(arguments[0] as u32))
+                .and_then(|now| self.store_value(Address(arguments[1]), now))
+                .map(|()| 0),
+            gettimeofday if arguments[1] == 0 => (self.clock.read(CLOCK_REALTIME))
+                .and_then(|[seconds, nanoseconds]| {
+                    self.store_unless_null(Address(arguments[0]), [seconds, nanoseconds / 1000])
+                })
+                .map(|()| 0),
             futex => self.futex(arguments),
-            close | dup | dup2 | dup3 | fcntl => self.call_on_descriptor(name, arguments),
-            getdents64 => self.list_folder(arguments),
+            dup2 | dup3 => {
+                self.vacate(arguments[1] as i32).and_then(|()| self.perform(number, arguments))
+            }
+            open | openat if paths::opens_folder(name, arguments) => {
+                return self.begin(number, arguments);
+            }
             open | openat | openat2 | creat => self.open_file(name, arguments),
+            stat | newfstatat | statx | readlink | readlinkat
+                if !self.may_name_host(name, arguments) =>
+            {
+                return self.begin(number, arguments);
+            }
             stat | newfstatat | statx | readlink | readlinkat | truncate => {
                 self.call_on_path(name, arguments)
             }
@@ -128,26 +143,38 @@ impl Running {
                 // SAFETY: these take only numbers.
                 self.blocking(|| unsafe { HostThread::current().call(name, *arguments) })
             }
-            _ => self.perform(number, arguments),
-        }
+            _ => return self.begin(number, arguments),
+        })
     }
 
     /// Does what the table says.
+    #[inline(never)]
     fn perform(&mut self, number: u32, arguments: &[u64; 6]) -> Result {
+        let step = self.begin(number, arguments);
+        self.complete(step, number, arguments)
+    }
+
+    /// As [`Self::perform`], but it leaves a simple call to its caller.
+    fn begin(&mut self, number: u32, arguments: &[u64; 6]) -> Step {
         let mut call = self.spare_calls.pop().unwrap_or_default();
         call.clear();
-        let result = match table::describe(number, arguments, &**self, &mut call.plan) {
-            Treatment::Pass => self.pass(number, arguments, &mut call),
+        let step = match table::describe(number, arguments, &**self, &mut call.plan) {
+            Treatment::Pass => match self.simplify(&call.plan, arguments) {
+                Some(simple) => Step::Ready(simple),
+                None => Step::Done(self.pass(number, arguments, &mut call)),
+            },
             Treatment::Engine => {
                 // Some of these never return, and would take the storage with them.
                 self.spare_calls.push(call);
-                return self.perform_in_engine(Sysno::from(number), arguments);
+                return Step::Done(self.perform_in_engine(Sysno::from(number), arguments));
             }
-            Treatment::Decline(errno) => Err(Errno::new(errno as i32)),
-            Treatment::Refuse { errno, feature } => self.refuse(Errno::new(errno as i32), feature),
+            Treatment::Decline(errno) => Step::Done(Err(Errno::new(errno as i32))),
+            Treatment::Refuse { errno, feature } => {
+                Step::Done(self.refuse(Errno::new(errno as i32), feature))
+            }
         };
         self.spare_calls.push(call);
-        result
+        step
     }
 
     pub fn refuse(&mut self, errno: Errno, feature: &str) -> Result {

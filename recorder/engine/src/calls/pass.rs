@@ -81,11 +81,6 @@ impl Running {
         if call.plan.blocking != Blocking::Never {
             self.publish_position();
         }
-        let is_bare = call.plan.buffers.is_empty() && call.plan.wait_mask.is_none();
-        if is_bare && !gives_way && self.memory.shared.is_empty() {
-            // SAFETY: the kernel writes no memory.
-            return unsafe { HostThread::current().call_by_number(number, arguments) };
-        }
         self.locate(arguments, call);
         let mut hosts = *arguments;
         let reaches_runtime = || call.places.iter().any(|place| layout::is_reserved(place.span));
@@ -97,9 +92,7 @@ impl Running {
             }
         }
         // Buffers that the kernel only reads are in no plan.
-        let rebased = (!self.memory.shared.is_empty())
-            .then(|| self.memory.shared.rebased(hosts))
-            .filter(|rebased| *rebased != hosts);
+        let rebased = self.memory.shared.rebased(hosts);
         let perform = || {
             // SAFETY: the kernel writes only the plan's buffers, which are the guest's or scratch.
             let attempt =

@@ -23,6 +23,11 @@ fn operands(name: Sysno, arguments: &[u64; 6]) -> (i32, usize) {
     }
 }
 
+/// Whether `open` or `openat` can only open a folder, which needs no care.
+pub fn opens_folder(name: Sysno, arguments: &[u64; 6]) -> bool {
+    arguments[operands(name, arguments).1 + 1] as u32 & O_DIRECTORY != 0
+}
+
 /// The descriptor that `path` is another name for.
 fn aliased_descriptor(path: &[u8]) -> Option<i32> {
     match path {
@@ -99,15 +104,17 @@ impl Running {
         self.perform(name as u32, &arguments)
     }
 
+    /// Whether the call's path may be the `exe` link of a process.
+    pub(super) fn may_name_host(&self, name: Sysno, arguments: &[u64; 6]) -> bool {
+        let (path, mut short) = (Address(arguments[operands(name, arguments).1]), [0; 64]);
+        self.read_string_into(path, &mut short).is_ok_and(|path| path.ends_with(b"exe"))
+    }
+
     pub(super) fn call_on_path(&mut self, name: Sysno, arguments: &[u64; 6]) -> Result {
         let (folder, index) = operands(name, arguments);
-        let mut short = [0; 64];
-        let may_matter = name == Sysno::truncate
-            || self
-                .read_string_into(Address(arguments[index]), &mut short)
-                .is_ok_and(|path| path.ends_with(b"exe"));
-        let path = may_matter.then(|| self.read_path(Address(arguments[index])));
-        let Some(Ok(path)) = path else { return self.perform(name as u32, arguments) };
+        let Ok(path) = self.read_path(Address(arguments[index])) else {
+            return self.perform(name as u32, arguments);
+        };
         if name == Sysno::truncate {
             self.before_truncating(folder, &path)?;
         }

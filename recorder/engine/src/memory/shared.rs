@@ -73,9 +73,10 @@ impl Views {
         parts
     }
 
-    /// The arguments of a call, with those that point into shared memory sent to its live view.
-    pub fn rebased(&self, arguments: [u64; 6]) -> [u64; 6] {
-        arguments.map(|argument| self.live_address(Address(argument)).unwrap_or(argument))
+    /// The arguments of a call with those that point into shared memory sent to its live view, if any do.
+    pub fn rebased(&self, arguments: [u64; 6]) -> Option<[u64; 6]> {
+        let live = |argument| self.live_address(Address(argument)).unwrap_or(argument);
+        (!self.is_empty()).then(|| arguments.map(live)).filter(|rebased| *rebased != arguments)
     }
 
     /// All of `span` in parts, each with where the contents that a replay has there can be read.

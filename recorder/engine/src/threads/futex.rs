@@ -262,7 +262,7 @@ impl Running {
     }
 
     fn shared_futex(&mut self, arguments: &[u64; 6], may_block: bool) -> Result {
-        let arguments = self.memory.shared.rebased(*arguments);
+        let arguments = self.memory.shared.rebased(*arguments).unwrap_or(*arguments);
         // SAFETY: the kernel writes only the futex words, which are in live shared memory.
         let call = || unsafe { HostThread::current().call(Sysno::futex, arguments) };
         if may_block { self.blocking(call) } else { call() }

@@ -55,9 +55,14 @@ impl Schedule {
 }
 
 impl Image {
+    /// Whether another thread is ready to run.
+    pub fn is_contended(&self) -> bool {
+        token::waiting() > 0
+    }
+
     fn renew_budget(&mut self) {
         let is_suspect =
-            self.thread().has_spun && !self.schedule.looks.are_enough() && token::waiting() > 0;
+            self.thread().has_spun && !self.schedule.looks.are_enough() && self.is_contended();
         let usual = if is_suspect { SPINNERS_BUDGET } else { BUDGET };
         let budget =
             self.chaos.as_mut().map_or(usual, |chaos| 16 * chaos.random.magnitude(BUDGET / 16));
@@ -116,11 +121,6 @@ impl Running {
         image.note_choice(image.thread().id.0.into());
     }
 
-    /// Whether another thread is ready to run.
-    pub fn is_contended(&self) -> bool {
-        token::waiting() > 0
-    }
-
     /// What the running thread does each time its budget is spent.
     pub fn look_around(&mut self) {
         let now = self.clock.now();
@@ -133,7 +133,7 @@ impl Running {
         self.snapshot_if_due(now);
         let turn = self.chaotic_turn().unwrap_or(TURN);
         let image = &mut **self;
-        let is_contended = token::waiting() > 0;
+        let is_contended = image.is_contended();
         let spins = is_contended
             && image.chaos.is_none()
             && image.schedule.looks.show_spin(&image.machine, image.schedule.calls);
