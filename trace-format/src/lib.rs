@@ -24,6 +24,7 @@ mod state;
 
 pub use event::*;
 pub use features::{Feature, Features};
+pub use file_id::is_installed_path;
 pub use memory::*;
 pub use note::*;
 pub use position::*;

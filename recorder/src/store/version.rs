@@ -9,6 +9,7 @@ use backspool_trace_format::FileId;
 /// What `stat` says of a file at one moment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Version {
+    id: FileId,
     /// The device and the inode's number.
     pub inode: (u64, u64),
     pub size: u64,
@@ -21,6 +22,7 @@ pub(crate) struct Version {
 impl Version {
     pub fn of(metadata: &Metadata) -> Self {
         Self {
+            id: FileId::of_metadata(metadata),
             inode: (metadata.dev(), metadata.ino()),
             size: metadata.len(),
             modified: (metadata.mtime(), metadata.mtime_nsec()),
@@ -31,7 +33,7 @@ impl Version {
 
     /// The id that an engine gives this version.
     pub fn id(self) -> FileId {
-        FileId::of(self.inode.0, self.inode.1, self.size, self.modified, self.changed)
+        self.id
     }
 
     /// Whether this is the same file with other contents. Renaming or unlinking it does not count.

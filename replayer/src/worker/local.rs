@@ -11,11 +11,9 @@ use std::path::Path;
 
 use backspool_host_embedded::{BUNDLE_FOLDER, bundle_path};
 use backspool_runtime::{Source, is_trusted_bundle};
-use backspool_trace_format::FileId;
+use backspool_trace_format::{FileId, is_installed_path};
 use nix::libc::O_NONBLOCK;
 
-/// Files there are replaced whole, and not rewritten while they may be in use.
-const SYSTEM_FOLDERS: [&str; 4] = ["/usr", "/lib", "/bin", "/nix/store"];
 const ALL_MAY_READ: u32 = 0o444;
 
 fn open(path: &Path) -> Option<(File, Metadata)> {
@@ -26,12 +24,14 @@ fn open(path: &Path) -> Option<(File, Metadata)> {
 
 /// The very file that was recorded. A trace can claim any path, so it must be a public one.
 pub fn system_file(id: FileId, path: &[u8]) -> Option<File> {
-    let is_systems = |path: &Path| SYSTEM_FOLDERS.iter().any(|folder| path.starts_with(folder));
+    // These two hold settings too, which are edited in place.
+    let is_systems = |path: &Path| {
+        is_installed_path(path.as_os_str().as_bytes())
+            && !["/etc", "/opt"].iter().any(|folder| path.starts_with(folder))
+    };
     let path = Some(Path::new(OsStr::from_bytes(path))).filter(|path| is_systems(path))?;
     let (file, status) = open(&path.canonicalize().ok().filter(|path| is_systems(path))?)?;
-    let (modified, changed) =
-        ((status.mtime(), status.mtime_nsec()), (status.ctime(), status.ctime_nsec()));
-    let is_same = FileId::of(status.dev(), status.ino(), status.len(), modified, changed) == id;
+    let is_same = FileId::of_metadata(&status) == id;
     (is_same && status.mode() & ALL_MAY_READ == ALL_MAY_READ).then_some(file)
 }
 

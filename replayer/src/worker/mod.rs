@@ -356,7 +356,7 @@ impl Worker {
                 }
                 Reply::NeedFile(id) => {
                     let file = self.supply.file(id)?;
-                    self.send_with(&Command::File, Some(file.as_fd()), &[], control)?;
+                    self.send_with(&Command::File, Some(file.file.as_fd()), &[], control)?;
                 }
                 Reply::NeedBundle(id, key) => {
                     let (file, size) = self.supply.bundle(id, key).unzip();

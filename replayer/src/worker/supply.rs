@@ -55,6 +55,14 @@ pub enum Purpose {
     Verifying,
 }
 
+/// A stored file, which no worker can change for the others.
+pub struct Supplied {
+    /// Its contents.
+    pub file: File,
+    /// Whether it is this machine's own, and not the trace's copy.
+    is_local: bool,
+}
+
 /// Reads a trace for workers, from any number of threads.
 pub struct Supply {
     /// The trace.
@@ -63,7 +71,7 @@ pub struct Supply {
     pub purpose: Purpose,
     batches: Mutex<Recent<BatchId, Frames>>,
     snapshots: Mutex<Recent<(ImageId, usize), OpenSnapshot>>,
-    files: Mutex<Recent<FileId, File>>,
+    files: Mutex<Recent<FileId, Supplied>>,
 }
 
 impl Supply {
@@ -99,29 +107,25 @@ impl Supply {
         lock(&self.snapshots).get((image, index), || Ok(OpenSnapshot::new(&self.trace, snapshot)?))
     }
 
-    /// A stored file, which no worker can change for the others.
-    pub fn file(&self, id: FileId) -> Result<Arc<File>> {
+    /// One of the trace's files.
+    pub fn file(&self, id: FileId) -> Result<Arc<Supplied>> {
         lock(&self.files).get(id, || {
             let stored = self.trace.file(id).ok_or(Error::MissingFile(id))?;
-            if let Some(file) = self.system_file(id) {
-                return Ok(file);
+            let may_borrow = self.purpose != Purpose::Verifying;
+            if may_borrow && let Some(file) = local::system_file(id, &stored.path) {
+                return Ok(Supplied { file, is_local: true });
             }
             let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
             let file = File::from(memfd_create(c"backspool-stored-file", flags)?);
             self.trace.fill_file(stored, &file)?;
             let seals = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_WRITE;
             fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
-            Ok(file)
+            Ok(Supplied { file, is_local: false })
         })
     }
 
     /// A bundle for a mapping of a file, and its size. It was not made from the trace's copy.
     pub fn bundle(&self, id: FileId, key: u64) -> Option<(File, u64)> {
-        self.system_file(id).and_then(|_| local::bundle(key))
-    }
-
-    fn system_file(&self, id: FileId) -> Option<File> {
-        let stored = self.trace.file(id).filter(|_| self.purpose != Purpose::Verifying)?;
-        local::system_file(id, &stored.path)
+        self.file(id).ok().filter(|it| it.is_local).and_then(|_| local::bundle(key))
     }
 }

@@ -8,7 +8,9 @@ use alloc::vec::Vec;
 use core::sync::atomic::{AtomicU64, Ordering};
 
 use backspool_runtime::sys::{self, Errno, Result, Sysno};
-use backspool_trace_format::{Backing, FileId, FileOffset, Mapping, Mark, PAGE_SIZE, Span};
+use backspool_trace_format::{
+    Backing, FileId, FileOffset, Mapping, Mark, PAGE_SIZE, Span, is_installed_path,
+};
 use linux_raw_sys::general::{
     CLOCK_REALTIME, F_GETFL, O_ACCMODE, O_PATH, O_RDONLY, O_RDWR, O_WRONLY, S_IFREG, stat,
 };
@@ -95,10 +97,7 @@ fn copy_of(descriptor: i32) -> Result<File> {
 
 /// Whether the file is one that a package manager put there.
 pub fn is_installed(descriptor: i32) -> bool {
-    const FOLDERS: [&[u8]; 7] =
-        [b"/bin/", b"/etc/", b"/lib", b"/nix/", b"/opt/", b"/sbin/", b"/usr/"];
-    let path = kernel::path_of(descriptor);
-    FOLDERS.iter().any(|folder| path.starts_with(folder)) && !path.starts_with(b"/usr/src/")
+    is_installed_path(&kernel::path_of(descriptor))
 }
 
 impl Image {
