@@ -25,6 +25,9 @@ use crate::sys::{self, Sysno};
 const LARGEST: u64 = 64 << 20;
 /// A library's bundle has this many bytes of room for each that the library takes.
 const SPREAD: u64 = 8;
+/// Parts of a program that are no longer than this have so many places to choose from.
+const STUB: u64 = 16 << 10;
+const STUB_SLOTS: u64 = 61;
 /// A checksum of the rest, then the numbers of units and of spots. Those two lists end the file.
 const HEADER_SIZE: usize = 16;
 
@@ -60,7 +63,9 @@ impl Source {
     fn host(&self) -> u64 {
         let program = layout::BUNDLES.end().0 - LARGEST;
         if !layout::LIBRARIES.contains(self.span.start) {
-            return program;
+            // A program may have stubs in segments of their own, which must not take its place.
+            let slot = 1 + self.span.start.0 / PAGE_SIZE % STUB_SLOTS;
+            return program - u64::from(self.span.length <= STUB) * slot * 2 * SPREAD * STUB;
         }
         let depth = layout::LIBRARIES.end().0.saturating_sub(self.span.end().0);
         let room = program - LARGEST - layout::BUNDLES.start.0;
