@@ -7,7 +7,7 @@ use backspool_translator::Options;
 use backspool_translator::abi::{self, TABLE_ENTRIES, WATCH_REACH};
 use hashbrown::HashMap;
 
-use super::Machine;
+use super::{Machine, Mode};
 use crate::survey::Stores;
 use crate::watches::{Watch, Watches};
 use crate::{code_cache, layout};
@@ -62,7 +62,9 @@ impl Machine {
     #[inline(never)]
     pub(super) fn guard_watches(&mut self) {
         let watches_are_guarded = self.watches.are_guarded(self.ticks);
-        let busy_page = self.watches.busy_page.filter(|&page| self.memory.open_bypass(page));
+        // A recording forks whenever its guest does, and has another use for the addresses.
+        let busy_page = self.watches.busy_page.filter(|_| self.mode == Mode::Replay);
+        let busy_page = busy_page.filter(|&page| self.memory.open_bypass(page));
         self.cache.set_options(Options { watches_are_guarded, busy_page, ..self.cache.options() });
         if watches_are_guarded {
             self.watches.written_pages().for_each(|pages| self.memory.guard(pages));
