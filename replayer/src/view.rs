@@ -96,6 +96,12 @@ impl View {
         Ok(done)
     }
 
+    /// The bytes of memory in the snapshot that this is read from, if any.
+    pub fn snapshot_size(&self) -> u64 {
+        let runs = self.snapshot.iter().flat_map(|snapshot| &snapshot.contents().pages);
+        runs.map(|run| u64::from(run.count) * PAGE_SIZE).fold(0, u64::saturating_add)
+    }
+
     fn is_readable(&self, address: Address) -> bool {
         let next = self.mappings.get(self.mappings.partition_point(|it| it.span.end() <= address));
         next.is_some_and(|it| it.span.contains(address) && it.protection != Protection::NONE)

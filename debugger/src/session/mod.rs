@@ -3,6 +3,7 @@
 //! A [`Session`] stands at a [`Stop`] and shows it through a [`View`]. If it is of a recording it
 //! has a [`Timeline`], which holds the breakpoints and makes every motion.
 
+mod accessor;
 mod breakpoints;
 mod disassembly;
 mod error;

@@ -46,6 +46,10 @@ impl Target for ReplayTarget {
         self.replay.follow(walk).map_err(|error| TargetError::Failed(error.to_string()))
     }
 
+    fn text_from(&self, method: Address, object: Address, limit: usize) -> Option<Vec<u8>> {
+        super::accessor::text_from(&self.replay, method, object, limit)
+    }
+
     fn file_mappings(&self) -> Vec<FileMapping> {
         let mappings = self.replay.mappings().iter().filter_map(|mapping| {
             let Backing::File(backing) = mapping.backing else { return None };

@@ -166,6 +166,11 @@ pub trait Target {
         Ok(walk.follow(&|address, buffer: &mut [u8]| self.read(address, buffer)))
     }
 
+    /// Up to `limit` bytes of the C string that `method` returns for `object`, if code can be run.
+    fn text_from(&self, _method: Address, _object: Address, _limit: usize) -> Option<Vec<u8>> {
+        None
+    }
+
     /// The mappings of files, in order of address.
     fn file_mappings(&self) -> Vec<FileMapping>;
 

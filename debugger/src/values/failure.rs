@@ -1,4 +1,4 @@
-//! What a panic or a C++ exception says, read where it is raised and without running any code.
+//! What a panic or a C++ exception says, read where it is raised.
 
 use super::object::Object;
 use super::{Inspector, cpp};
@@ -7,6 +7,8 @@ use crate::target::{Address, Registers};
 /// Longer messages are cut here.
 const LONGEST_MESSAGE: usize = 16 << 10;
 const MOST_BASES: usize = 256;
+/// The `what` of `std::runtime_error` and of `std::logic_error`.
+const STORED_WHATS: [&str; 2] = ["_ZNKSt13runtime_error4whatEv", "_ZNKSt11logic_error4whatEv"];
 
 /// A C++ exception.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -101,12 +103,19 @@ impl Inspector<'_> {
         let find = |names: &[&str]| {
             classes.iter().find(|(name, _)| names.contains(&name.as_str())).map(|found| found.1)
         };
+        let base = find(&["St9exception"])?;
         // It follows the two destructors.
-        let function =
-            self.read_address(self.read_address(find(&["St9exception"])?).ok()? + 16).ok()?;
+        let function = self.read_address(self.read_address(base).ok()? + 16).ok()?;
         // In both libraries these hold a pointer to their text.
         let stored = || self.c_string_at(find(&["St13runtime_error", "St11logic_error"])? + 8);
-        self.returned_constant(function).and_then(|text| self.c_string(text)).or_else(stored)
+        let symbol = self.modules.symbol_at(function);
+        let is_inherited = symbol.is_some_and(|(it, _)| STORED_WHATS.contains(&it.name.as_str()));
+        let called = || {
+            let text = self.target.text_from(function, base, LONGEST_MESSAGE)?;
+            Some(String::from_utf8_lossy(&text).into_owned())
+        };
+        let constant = self.returned_constant(function).and_then(|text| self.c_string(text));
+        constant.or_else(|| if is_inherited { stored() } else { called().or_else(stored) })
     }
 
     /// The mangled name and the address of an object's class and of each base, by the Itanium ABI.

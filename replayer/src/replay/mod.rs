@@ -23,7 +23,7 @@ use crate::view::View;
 use crate::worker::Worker;
 use crate::{
     Control, Direction, Error, Hit, NearbyEvent, Output, ProbeId, Probes, Result, Settings, Stop,
-    WorkerFault, count, events,
+    WorkerFault, count, events, lock,
 };
 
 /// One image of a trace, standing at one position. It is `Send` and `Sync`.
@@ -133,6 +133,11 @@ impl Replay {
     /// Reads up to the first byte that is not mapped, and returns how many bytes that was.
     pub fn read_memory(&self, address: Address, bytes: &mut [u8]) -> Result<usize> {
         self.view.read(self.trace(), address, bytes, |span| self.ask_worker(|it| it.read(span)))
+    }
+
+    /// How much of a snapshot must be loaded before anything can run from here.
+    pub fn bytes_to_load(&self) -> u64 {
+        if lock(&self.current).is_some() { 0 } else { self.view.snapshot_size() }
     }
 
     /// A copy of this moment that leaves the trace.

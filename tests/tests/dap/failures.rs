@@ -54,6 +54,7 @@ fn a_test_that_timed_out_opens_where_it_hangs() {
 fn a_native_program_opens_at_what_ended_it() {
     let cases = [
         ("uncaught", "nobody catches this"),
+        ("composed", "put together from code 2"),
         ("rethrow", "thrown again"),
         ("assert", "outcome == 1"),
         ("abort", "abort"),

@@ -30,6 +30,16 @@ static int agree() {
     return 1;
 }
 
+struct Composed : std::runtime_error {
+    int code;
+    mutable std::string text;
+    explicit Composed(int code) : std::runtime_error("not this"), code(code) {}
+    const char *what() const noexcept override {
+        text = "put together from code " + std::to_string(code);
+        return text.c_str();
+    }
+};
+
 int main(int, char **argv) {
     for (auto answer : {refuse, agree}) {
         try {
@@ -43,6 +53,8 @@ int main(int, char **argv) {
     log << "outcome " << outcome;
     if (way == "uncaught")
         throw std::logic_error("nobody catches this"); // @uncaught
+    if (way == "composed")
+        throw Composed(outcome); // @composed
     if (way == "rethrow") {
         try {
             std::rethrow_exception(std::make_exception_ptr(std::range_error("thrown again")));
