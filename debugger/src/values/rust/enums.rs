@@ -2,7 +2,7 @@
 
 use crate::values::number::extend;
 use crate::values::object::Object;
-use crate::values::shape::Shape;
+use crate::values::shape::{Look, Shape, Wrapper};
 use crate::values::types::{Type, Variant};
 use crate::values::{Error, Inspector, Result, plain};
 
@@ -47,6 +47,10 @@ pub(super) fn payload(inspector: &Inspector<'_>, option: &Object) -> Result<Opti
 pub(super) fn shape(inspector: &Inspector<'_>, object: &Object) -> Result<Shape> {
     let variant = active(inspector, object)?;
     let mut record = plain::record(inspector, &object.member(inspector, &variant.member));
+    if let (("alloc", "Cow"), [(_, inner)]) = (object.of.crate_and_name(), &record.fields[..]) {
+        let look = Look::Labelled(record.title, None);
+        return Ok(Shape::Wrapper(Wrapper::new(inner.clone(), look)));
+    }
     let mut scopes = object.of.path().rsplit("::");
     let kind = match scopes.next().and_then(|name| name.split_once("_env#")) {
         Some(("{async_fn", _)) => "async",
