@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use backspool_trace_format::file::{Error, Image, Role, Trace};
+use backspool_trace_format::file::{Error, Image, Role, StoredFile, Trace};
 use backspool_trace_format::frame::decode;
 use backspool_trace_format::{Event, EventKind, NoteKind, Origin};
 
@@ -38,13 +38,22 @@ pub fn scan(trace: &Trace) -> Result<Vec<Finding>, Error> {
         scanner.look(&pages?, || "the memory of a process".into());
     }
     let mut seen = HashSet::new();
-    for file in trace.files().iter().filter(|file| !matches!(file.role, Role::Debug(_))) {
+    let is_private =
+        |file: &&StoredFile| !matches!(file.role, Role::Debug(_)) && !is_system_library(&file.path);
+    for file in trace.files().iter().filter(is_private) {
         for piece in file.contents.pieces.iter().filter(|piece| seen.insert(piece.hash)) {
             let source = || format!("the stored file {}", printable(&file.path));
             scanner.look(&trace.read_piece(piece)?, source);
         }
     }
     Ok(scanner.findings.into_iter().collect())
+}
+
+/// Those are public, and the TLS libraries among them hold keys for their self-tests.
+fn is_system_library(path: &[u8]) -> bool {
+    const FOLDERS: [&[u8]; 2] = [b"/usr/lib/x86_64-linux-gnu/", b"/usr/lib64/"];
+    let name = FOLDERS.iter().find_map(|folder| path.strip_prefix(*folder));
+    name.is_some_and(|name| name.starts_with(b"lib") && !name.contains(&b'/'))
 }
 
 /// An argument or a path with whatever looks like a credential left out, to be shown to people.
@@ -96,5 +105,18 @@ impl Scanner<'_> {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_distributions_own_libraries_are_passed_over() {
+        assert!(is_system_library(b"/usr/lib/x86_64-linux-gnu/libgnutls.so.30.34.3"));
+        assert!(is_system_library(b"/usr/lib64/libgnutls.so.30"));
+        assert!(!is_system_library(b"/usr/local/lib/libours.so"));
+        assert!(!is_system_library(b"/usr/lib64/libexec/ours"));
     }
 }
