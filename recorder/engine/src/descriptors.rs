@@ -101,7 +101,9 @@ impl Descriptors {
     }
 
     pub fn closed(&mut self, range: RangeInclusive<i32>) {
-        self.outputs.retain(|descriptor, _| !range.contains(descriptor));
+        if self.outputs.last_key_value().is_some_and(|(last, _)| last >= range.start()) {
+            self.outputs.retain(|descriptor, _| !range.contains(descriptor));
+        }
         let known = self.kinds.iter_mut().take((*range.end() as u32 as usize) + 1);
         known.skip(*range.start() as u32 as usize).for_each(|known| *known = None);
     }

@@ -264,14 +264,14 @@ pub fn futex(word: &AtomicU32, operation: u32, value: u32, timeout: Option<&[i64
     unsafe { sys::call(Sysno::futex, arguments) }
 }
 
-/// The name and the whole record of each entry that `getdents64` gave.
-pub fn folder_entries(mut listing: &[u8]) -> impl Iterator<Item = (&CStr, &[u8])> {
+/// The name, with its NUL and padding, and the whole record of each entry that `getdents64` gave.
+pub fn folder_entries(mut listing: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
     /// The offsets of `d_reclen` and `d_name` in a `linux_dirent64`.
     const LENGTH: usize = 16;
     const NAME: usize = 19;
     core::iter::from_fn(move || {
         let length = u16::from_le_bytes(*listing.get(LENGTH..)?.first_chunk()?);
         let entry = listing.split_off(..usize::from(length))?;
-        Some((CStr::from_bytes_until_nul(entry.get(NAME..)?).ok()?, entry))
+        Some((entry.get(NAME..)?, entry))
     })
 }

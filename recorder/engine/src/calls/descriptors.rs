@@ -153,9 +153,9 @@ impl Image {
     /// Takes the engine's descriptors out of a listing of `/proc/PID/fd`, and returns its new length.
     fn hide_reserved_entries(&mut self, folder: i32, address: Address, length: u64) -> Result {
         let reserved = self.thread().descriptors().reserved.all();
-        let is_hidden = |name: &CStr| {
-            let number = || name.to_str().ok()?.parse().ok();
-            name.to_bytes().first().is_some_and(u8::is_ascii_digit)
+        let is_hidden = |name: &[u8]| {
+            let number = || CStr::from_bytes_until_nul(name).ok()?.to_str().ok()?.parse().ok();
+            name.first().is_some_and(u8::is_ascii_digit)
                 && number().is_some_and(|number| reserved.contains(&number))
         };
         let entries = match self.machine.memory.plain_bytes(Span::new(address, length)) {

@@ -75,7 +75,8 @@ impl Running {
         };
         if length > 0 {
             let image = &mut **self;
-            image.journal.wrote_in_place(&image.machine.memory, Span::new(buffer.start, length));
+            let bytes = image.machine.memory.plain_bytes(Span::new(buffer.start, length));
+            image.journal.wrote(buffer.start, bytes.expect("it was plain data just now"));
         }
         result
     }

@@ -40,7 +40,8 @@ pub fn is_registered(path: &[u8], start: &[u8]) -> bool {
     // SAFETY: the kernel writes within the listing.
     let length = unsafe { sys::call(Sysno::getdents64, arguments) }.unwrap_or(0);
     kernel::folder_entries(&listing[..length as usize])
-        .any(|(name, _)| is_rule_for_it(name.into()) == Some(true))
+        .filter_map(|(name, _)| core::ffi::CStr::from_bytes_until_nul(name).ok())
+        .any(|name| is_rule_for_it(name.into()) == Some(true))
 }
 
 #[cfg(test)]
