@@ -166,6 +166,15 @@ impl Images {
         items.collect()
     }
 
+    /// The events alone, if the notes can wait. Opening a trace reads every chunk of those.
+    pub fn take_events(&mut self) -> Option<Vec<Item>> {
+        if !self.ended.is_empty() || self.logs().any(|log| log.pending.has_batch_of_notes()) {
+            return None;
+        }
+        self.pending_size = 0;
+        Some(self.live.iter_mut().flat_map(|(id, log)| log.pending.take_events(*id)).collect())
+    }
+
     /// How the command's process ended, if its last image said so.
     pub fn command_ending(&self) -> Option<Ending> {
         let mut id = ImageId::ROOT;

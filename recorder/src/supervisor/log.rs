@@ -22,6 +22,11 @@ impl Batches {
             _ => self.0.push(frame.to_vec()),
         }
     }
+
+    fn take(&mut self, image: ImageId, stream: Stream) -> impl Iterator<Item = Item> + use<> {
+        let batches = std::mem::take(&mut self.0);
+        batches.into_iter().map(move |frames| Item::Frames { image, stream, frames })
+    }
 }
 
 /// What has been drained from a log and not yet passed on.
@@ -34,11 +39,15 @@ pub struct Pending {
 impl Pending {
     /// Events go first, so that no prefix of the trace has a note without the events before it.
     pub fn take(&mut self, image: ImageId) -> impl Iterator<Item = Item> + use<> {
-        let Self { events, notes } = std::mem::take(self);
-        let items = move |stream, batches: Batches| {
-            batches.0.into_iter().map(move |frames| Item::Frames { image, stream, frames })
-        };
-        items(Stream::Events, events).chain(items(Stream::Notes, notes))
+        self.take_events(image).chain(self.notes.take(image, Stream::Notes))
+    }
+
+    pub fn take_events(&mut self, image: ImageId) -> impl Iterator<Item = Item> + use<> {
+        self.events.take(image, Stream::Events)
+    }
+
+    pub fn has_batch_of_notes(&self) -> bool {
+        self.notes.0.len() > 1
     }
 }
 

@@ -187,9 +187,15 @@ impl Supervisor<'_> {
             if let Some(end) = self.end.take_if(|end| end.is_due(any_running)) {
                 return end;
             }
-            if last_flush.elapsed() >= FLUSH_INTERVAL || self.images.pending_size >= FLUSH_SIZE {
-                last_flush = Instant::now();
-                self.flush();
+            let is_due = last_flush.elapsed() >= FLUSH_INTERVAL;
+            if is_due || self.images.pending_size >= FLUSH_SIZE {
+                match (!is_due).then(|| self.images.take_events()).flatten() {
+                    Some(events) => self.write(events),
+                    None => {
+                        last_flush = Instant::now();
+                        self.flush();
+                    }
+                }
             }
         }
     }
@@ -294,6 +300,10 @@ impl Supervisor<'_> {
 
     fn flush(&mut self) {
         let items = self.images.take();
+        self.write(items);
+    }
+
+    fn write(&mut self, items: Vec<Item>) {
         self.read_messages();
         let (finished, now) = (std::mem::take(&mut self.images.finished), self.tree.elapsed());
         self.store.submit(self.history.pass(items, finished, now));
