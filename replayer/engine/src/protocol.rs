@@ -211,6 +211,8 @@ pub struct Progress {
     pub hits: Vec<(ProbeId, u64)>,
     /// The positions that it can rewind to, earliest first.
     pub anchors: Vec<Position>,
+    /// The ticks of the last event that no anchor could have outlasted.
+    pub last_irreversible: u64,
     /// The CPU time that the command took, in microseconds.
     pub cpu_time: u32,
     /// What the worker takes of the machine's memory.

@@ -127,6 +127,7 @@ impl Worker {
             found,
             hits: hits.into_iter().collect(),
             anchors: image.anchors(),
+            last_irreversible: image.last_irreversible,
             cpu_time: u32::try_from(now - began).unwrap_or(u32::MAX),
             footprint,
         })))

@@ -161,6 +161,9 @@ pub struct Timeline {
     loading: Vec<Mutex<()>>,
     evicting: Mutex<()>,
     most_searchers: AtomicUsize,
+    /// The ticks just after the latest journey's last change of mappings. Every anchor before that
+    /// is lost there, so the next ladder gets a rung for it.
+    clearing: AtomicU64,
     index: Mutex<Index>,
 }
 
@@ -192,6 +195,7 @@ impl Timeline {
             loading: (0..snapshots).map(|_| Mutex::default()).collect(),
             evicting: Mutex::default(),
             most_searchers: AtomicUsize::new(usize::MAX),
+            clearing: AtomicU64::new(0),
             index: Mutex::default(),
             settings,
         };
@@ -336,12 +340,13 @@ impl Timeline {
         control: &Control,
     ) -> Result<Arrival> {
         let mut found = None;
+        let clearing = at_ticks(self.clearing.load(Ordering::Relaxed));
         while runner.position() < journey.limit || journey.hit_at_start {
             if control.is_cancelled() || (journey.is_moot)() {
                 return Ok(Arrival::Interrupted);
             }
             let from = runner.position();
-            let rung = journey.ladder.and_then(|top| next_rung(from, top));
+            let rung = journey.ladder.and_then(|top| next_rung(from, top, clearing));
             let run = Run {
                 goal: journey.goal,
                 limit: Some(rung.map_or(journey.limit, |rung| rung.min(journey.limit))),
@@ -352,6 +357,7 @@ impl Timeline {
             let progress = self.run_slice(runner, run, control, &mut output)?;
             self.ticks_replayed
                 .fetch_add(progress.position.ticks.0 - from.ticks.0, Ordering::Relaxed);
+            self.clearing.store(progress.last_irreversible.saturating_add(1), Ordering::Relaxed);
             let is_rung = rung.is_some_and(|rung| progress.position >= rung);
             let least = USUAL_INTERVAL * if rung.is_some() { BETWEEN_RUNGS } else { 1 };
             if runner.is_checkpoint_due(least) || is_rung && runner.is_worth_keeping() {
@@ -378,9 +384,11 @@ fn is_within_reach(position: Position, top: Position) -> bool {
     top.ticks.0.saturating_sub(position.ticks.0) <= ANCHOR_REACH
 }
 
-/// The first rung after `from` of the ladder up to `top`.
-fn next_rung(from: Position, top: Position) -> Option<Position> {
+/// The first rung after `from` of the ladder up to `top`, which has one more at `extra` if that is near.
+fn next_rung(from: Position, top: Position, extra: Position) -> Option<Position> {
     let left = top.ticks.0.saturating_sub(from.ticks.0);
     let distances = std::iter::successors(Some(NEAREST_RUNG), |distance| distance.checked_mul(4));
-    Some(at_ticks(top.ticks.0 - distances.take_while(|&distance| distance < left).last()?))
+    let distance = distances.take_while(|&distance| distance < left).last();
+    let extra = Some(extra).filter(|&it| from < it && it < top && is_within_reach(it, top));
+    distance.map(|distance| at_ticks(top.ticks.0 - distance)).into_iter().chain(extra).min()
 }

@@ -6,7 +6,7 @@ use fastrand::Rng;
 
 use crate::draft::Draft;
 use crate::support::{
-    EVENTFUL, State, breaking_at, hits_forwards, read, register, run, seek, settings,
+    EVENTFUL, Recorded, State, breaking_at, hits_forwards, read, register, run, seek, settings,
 };
 
 fn step(replay: &mut Replay, direction: Direction, thread: ThreadId) -> Stop {
@@ -169,6 +169,18 @@ fn steps_back_nearby_need_no_fork() {
     for state in states.iter().rev() {
         step(&mut replay, Direction::Backward, thread);
         state.assert_shown_by(&replay);
+    }
+    assert!(replay.statistics().forks - before < 30, "{:?}", replay.statistics());
+}
+
+#[test]
+fn steps_back_just_after_a_change_of_mappings_need_no_fork() {
+    let recorded = Recorded::new("remapping.c", &[]);
+    let mut replay = recorded.replay_with(Settings { use_index: false, ..settings() });
+    run(&mut replay, Direction::Forward, &breaking_at(recorded.breakpoint("arrive")));
+    let (thread, before) = (replay.running_thread(), replay.statistics().forks);
+    for _ in 0..100 {
+        step(&mut replay, Direction::Backward, thread);
     }
     assert!(replay.statistics().forks - before < 30, "{:?}", replay.statistics());
 }

@@ -85,7 +85,7 @@ impl Image {
     /// Gives the anchors up unless `effect` can be undone.
     pub fn leave_anchors_for(&mut self, effect: &Effect) {
         let can_be_undone = match *effect {
-            _ if self.anchors.is_empty() => true,
+            Effect::Write(_) if self.anchors.is_empty() => true,
             Effect::Write(span) => {
                 self.machine.memory.accessible(span, Protection::WRITE) == span.length
             }
@@ -104,6 +104,7 @@ impl Image {
             | Effect::CheckMemory(_) => true,
         };
         if !can_be_undone {
+            self.last_irreversible = self.machine.ticks.0;
             self.leave_anchors();
         }
     }

@@ -59,6 +59,8 @@ pub struct Image {
     /// How the machine last stopped by itself, and where.
     last_exit: Option<(Position, Behaviour)>,
     anchors: Vec<Anchor>,
+    /// The ticks of the last effect that cannot be undone.
+    pub last_irreversible: u64,
 }
 
 impl Image {
@@ -81,6 +83,7 @@ impl Image {
             last_agreed: Position::default(),
             last_exit: None,
             anchors: Vec::new(),
+            last_irreversible: 0,
         }
     }
 
