@@ -166,9 +166,9 @@ impl Images {
         items.collect()
     }
 
-    /// The events alone, if the notes can wait. Opening a trace reads every chunk of those.
+    /// The events alone, if the notes are only heartbeats. Opening a trace reads every chunk of notes.
     pub fn take_events(&mut self) -> Option<Vec<Item>> {
-        if !self.ended.is_empty() || self.logs().any(|log| log.pending.has_batch_of_notes()) {
+        if !self.ended.is_empty() || self.logs().any(|log| log.pending.has_news) {
             return None;
         }
         self.pending_size = 0;

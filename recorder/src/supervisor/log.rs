@@ -34,6 +34,8 @@ impl Batches {
 pub struct Pending {
     events: Batches,
     notes: Batches,
+    /// Whether any of the notes is more than a heartbeat.
+    pub has_news: bool,
 }
 
 impl Pending {
@@ -44,10 +46,6 @@ impl Pending {
 
     pub fn take_events(&mut self, image: ImageId) -> impl Iterator<Item = Item> + use<> {
         self.events.take(image, Stream::Events)
-    }
-
-    pub fn has_batch_of_notes(&self) -> bool {
-        self.notes.0.len() > 1
     }
 }
 
@@ -132,7 +130,9 @@ impl Log {
                 Stream::Notes => {
                     record.clear();
                     record.extend_from_slice(frame.record);
-                    self.heed(decode(&record)?, warnings)?;
+                    let note: Note = decode(&record)?;
+                    self.pending.has_news |= note.kind != NoteKind::Heartbeat;
+                    self.heed(note, warnings)?;
                     self.pending.notes.push(whole);
                 }
             }
