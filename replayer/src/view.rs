@@ -99,7 +99,7 @@ impl View {
     /// The bytes of memory in the snapshot that this is read from, if any.
     pub fn snapshot_size(&self) -> u64 {
         let runs = self.snapshot.iter().flat_map(|snapshot| &snapshot.contents().pages);
-        runs.map(|run| u64::from(run.count) * PAGE_SIZE).fold(0, u64::saturating_add)
+        runs.map(|run| run.span().length).fold(0, u64::saturating_add)
     }
 
     fn is_readable(&self, address: Address) -> bool {

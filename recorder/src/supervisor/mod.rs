@@ -188,14 +188,15 @@ impl Supervisor<'_> {
                 return end;
             }
             let is_due = last_flush.elapsed() >= FLUSH_INTERVAL;
-            if is_due || self.images.pending_size >= FLUSH_SIZE {
-                match (!is_due).then(|| self.images.take_events()).flatten() {
-                    Some(events) => self.write(events),
-                    None => {
-                        last_flush = Instant::now();
-                        self.flush();
-                    }
-                }
+            let is_full = self.images.pending_size >= FLUSH_SIZE;
+            if is_full
+                && !is_due
+                && let Some(events) = self.images.take_events()
+            {
+                self.write(events);
+            } else if is_full || is_due {
+                last_flush = Instant::now();
+                self.flush();
             }
         }
     }

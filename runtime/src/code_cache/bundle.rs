@@ -63,9 +63,12 @@ impl Source {
     fn host(&self) -> u64 {
         let program = layout::BUNDLES.end().0 - LARGEST;
         if !layout::LIBRARIES.contains(self.span.start) {
+            if self.span.length > STUB {
+                return program;
+            }
             // A program may have stubs in segments of their own, which must not take its place.
             let slot = 1 + self.span.start.0 / PAGE_SIZE % STUB_SLOTS;
-            return program - u64::from(self.span.length <= STUB) * slot * 2 * SPREAD * STUB;
+            return program - slot * 2 * SPREAD * STUB;
         }
         let depth = layout::LIBRARIES.end().0.saturating_sub(self.span.end().0);
         let room = program - LARGEST - layout::BUNDLES.start.0;

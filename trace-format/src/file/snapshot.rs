@@ -37,7 +37,8 @@ pub struct PageRun {
 }
 
 impl PageRun {
-    fn span(&self) -> Span {
+    /// The pages.
+    pub fn span(&self) -> Span {
         Span::new(self.start, u64::from(self.count) * PAGE_SIZE)
     }
 
