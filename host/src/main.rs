@@ -9,12 +9,12 @@
 mod intrinsics;
 
 use backspool_record_engine::protocol::RECORDER_FAILED;
-use backspool_runtime::heap::Heap;
+use backspool_runtime::heap::{self, Heap};
 use backspool_runtime::{startup, sys};
 
 #[global_allocator]
 // SAFETY: it is the only one, and both engines allocate on one thread at a time.
-static HEAP: Heap = unsafe { Heap::new() };
+static HEAP: Heap = unsafe { heap::empty() };
 
 core::arch::global_asm!(".globl _start", "_start:", "mov rdi, rsp", "call {}", sym start);
 

@@ -34,27 +34,33 @@ macro_rules! number_type {
 
 number_type!(
     /// An address in the guest's memory. Arithmetic wraps, as the CPU's does.
-    Address(u64), "{:#x}"
+    Address(u64),
+    "{:#x}"
 );
 number_type!(
     /// The ticks that an image has counted, over all its threads.
-    Ticks(u64), "{}"
+    Ticks(u64),
+    "{}"
 );
 number_type!(
     /// One address space, from exec or fork until exec or exit. The command itself is image 1.
-    ImageId(u32), "{}"
+    ImageId(u32),
+    "{}"
 );
 number_type!(
     /// A thread of one image, numbered from 1 in order of creation.
-    ThreadId(u32), "{}"
+    ThreadId(u32),
+    "{}"
 );
 number_type!(
     /// One version of one file that a guest mapped.
-    FileId(u64), "{:016x}"
+    FileId(u64),
+    "{:016x}"
 );
 number_type!(
     /// The order of notes across the whole process tree.
-    Sequence(u64), "{}"
+    Sequence(u64),
+    "{}"
 );
 
 impl ImageId {

@@ -7,7 +7,7 @@
 use std::path::Path;
 
 use super::{Frame, FrameKind};
-use crate::symbols::{Language, LoadedModule, Module, components};
+use crate::symbols::{Language, LoadedModule, Module, components, implementation};
 
 /// The libraries of the C and C++ runtimes, the sanitizers and Rust, by how their names begin.
 const RUNTIME_LIBRARIES: &[&str] = &[
@@ -114,7 +114,13 @@ impl Frame {
     }
 
     fn is_runtime_name(&self, name: &str) -> bool {
-        let parts = components(name);
+        // A built-in type is of no crate, and only `core` can give it methods outside a trait.
+        let parts = match implementation(name) {
+            Some((implementor, implemented)) if components(implementor).len() < 2 => {
+                components(implemented.unwrap_or("core::primitive"))
+            }
+            _ => components(name),
+        };
         let is_rust_entry = || {
             let mut modules = self.module().and_then(|loaded| loaded.module()).into_iter();
             name == "main"

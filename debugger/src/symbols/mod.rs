@@ -44,7 +44,7 @@ pub use lines::{LineRow, SourceFile, SourcePlace};
 pub use loaded::{LoadedModule, ModuleLoader, Modules};
 pub use locator::Locator;
 pub use module::Module;
-pub(crate) use names::components;
+pub(crate) use names::{components, implementation, split_outside_brackets};
 pub use names::{demangle, demangle_without_parameters};
 pub(crate) use range_map::RangeMap;
 pub use reader::Reader;

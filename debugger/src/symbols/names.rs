@@ -12,10 +12,42 @@ pub fn demangle(name: &str) -> String {
     demangle_with(name, &DemangleOptions::new()).unwrap_or_else(|| name.to_owned())
 }
 
-/// As [`demangle`], without the parameters and return type of a C++ function.
+/// As [`demangle`], without the parameters and return type of a C++ function, or the generic
+/// arguments of a Rust function.
 pub fn demangle_without_parameters(name: &str) -> String {
     let options = DemangleOptions::new().no_params().no_return_type();
-    demangle_with(name, &options).unwrap_or_else(|| name.to_owned())
+    match demangle_with(name, &options) {
+        Some(text) if is_rust_symbol(name) => plain_rust_path(&text),
+        text => text.unwrap_or_else(|| name.to_owned()),
+    }
+}
+
+/// `shop::Cart::total` for `<shop::Cart>::total::<u8>`. Drop glue is told apart by its type alone.
+fn plain_rust_path(name: &str) -> String {
+    let mut parts = split_outside_brackets(name, "::");
+    if let Some((implementor, None)) = implementation(name)
+        && implementor.contains("::")
+        && !implementor.starts_with("dyn ")
+        && implementor.starts_with(|first: char| first.is_alphabetic() || first == '_')
+    {
+        parts[0] = implementor;
+    }
+    let mut plain = parts[0].to_owned();
+    for &[before, part] in parts.array_windows() {
+        if !part.starts_with('<') || part.starts_with("<impl ") {
+            plain.extend(["::", part]);
+        } else if matches!(before, "drop_glue" | "drop_in_place") {
+            plain.push_str(part);
+        }
+    }
+    plain
+}
+
+/// The type and the trait in Rust's `<Type as Trait>::item` or `<Type>::item`.
+pub(crate) fn implementation(name: &str) -> Option<(&str, Option<&str>)> {
+    let inside = split_outside_brackets(name, "::")[0].strip_prefix('<')?.strip_suffix('>')?;
+    let parts = split_outside_brackets(inside, " as ");
+    Some((parts[0], parts.get(1).copied()))
 }
 
 fn demangle_with(name: &str, options: &DemangleOptions) -> Option<String> {
@@ -53,6 +85,25 @@ pub(super) fn function_name(die: &Die, language: Language) -> String {
         Language::C | Language::Go | Language::Assembly => die.name().or_else(demangled),
     };
     name.unwrap_or_else(|| "{unnamed}".to_owned())
+}
+
+/// Splits at each `separator` that is outside all brackets.
+pub(crate) fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0u32);
+    for (offset, next) in text.char_indices() {
+        match next {
+            '>' if text[..offset].ends_with('-') => {}
+            '<' | '(' | '[' | '{' => depth += 1,
+            '>' | ')' | ']' | '}' => depth = depth.saturating_sub(1),
+            _ if depth == 0 && offset >= start && text[offset..].starts_with(separator) => {
+                parts.push(&text[start..offset]);
+                start = offset + separator.len();
+            }
+            _ => {}
+        }
+    }
+    parts.push(&text[start..]);
+    parts
 }
 
 /// An unqualified name without its generic arguments.
@@ -145,6 +196,25 @@ mod tests {
             [("subtotal", "total"), ("a::run", "b::run"), ("f<long>", "f<int>"), ("f", "")]
         {
             assert!(!matches(name, wanted), "{name} by {wanted}");
+        }
+    }
+
+    #[test]
+    fn rust_functions_are_named_as_their_source_would() {
+        for (full, plain) in [
+            ("<shop::Cart>::total::<&str>", "shop::Cart::total"),
+            ("<alloc::vec::Vec<u8>>::push", "alloc::vec::Vec<u8>::push"),
+            ("shop::each::<fn() -> u8>::{closure#0}", "shop::each::{closure#0}"),
+            (
+                "<shop::Cart as core::hash::Hash>::hash::<a::B>",
+                "<shop::Cart as core::hash::Hash>::hash",
+            ),
+            ("<[shop::Cart]>::sort", "<[shop::Cart]>::sort"),
+            ("<dyn core::any::Any>::is::<u8>", "<dyn core::any::Any>::is"),
+            ("core::ptr::drop_glue::<shop::Cart>", "core::ptr::drop_glue<shop::Cart>"),
+            ("core::str::<impl str>::trim", "core::str::<impl str>::trim"),
+        ] {
+            assert_eq!(plain_rust_path(full), plain);
         }
     }
 

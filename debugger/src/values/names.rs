@@ -2,28 +2,10 @@
 
 use super::Language;
 use super::types::{Type, builtin, is_builtin_word};
+use crate::symbols::split_outside_brackets;
 
 const INLINE_NAMESPACES: [&str; 7] =
     ["__1", "__ndk1", "__cxx11", "__cxx1998", "__debug", "__fs", "_V2"];
-
-/// Splits at each `separator` that is outside all brackets.
-pub(crate) fn split_outside_brackets<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
-    let (mut parts, mut start, mut depth) = (Vec::new(), 0, 0u32);
-    for (offset, next) in text.char_indices() {
-        match next {
-            '>' if text[..offset].ends_with('-') => {}
-            '<' | '(' | '[' | '{' => depth += 1,
-            '>' | ')' | ']' | '}' => depth = depth.saturating_sub(1),
-            _ if depth == 0 && offset >= start && text[offset..].starts_with(separator) => {
-                parts.push(&text[start..offset]);
-                start = offset + separator.len();
-            }
-            _ => {}
-        }
-    }
-    parts.push(&text[start..]);
-    parts
-}
 
 /// `c` for `a::b<x::y>::c<z>`.
 pub(crate) fn last_part(name: &str) -> &str {

@@ -1,9 +1,9 @@
 //! Why a process died, and which frame the user lands on.
 
 use backspool_debugger::dump::CrashKind;
-use backspool_debugger::target::Address;
+use backspool_debugger::target::{Address, Target};
 
-use crate::support::{Program, open};
+use crate::support::{Program, frames, open};
 use crate::{build, null_stack, user_stack};
 
 /// Asserts the kind, a part of the description, and the innermost frame of the user's.
@@ -84,6 +84,15 @@ fn deaths_under_musl() {
         );
         assert_eq!(stack[1..5], null_stack(&program), "{compiler}");
     }
+}
+
+#[test]
+fn symbols_alone_tell_the_users_rust_from_the_runtimes() {
+    let dump = open(&build("crash.rs", "rustc -Cpanic=abort").kernel_core(&["literal"]));
+    let stacks = dump.threads().into_iter().flat_map(|thread| frames(&dump, thread.id));
+    let mut own: Vec<_> = stacks.filter(|it| !it.is_runtime()).map(|it| it.name()).collect();
+    own.sort();
+    assert_eq!(own, ["crash::Cart::check", "crash::main", "crash::main::{closure#0}"]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn check(
     let program = Program::build(&format!("values/fixtures/{fixture}"), compiler);
     let source = fs::read_to_string(&program.source).unwrap();
     let cases: Vec<_> = source.lines().filter_map(|line| line.split_once(" //> ")).collect();
-    let mut script = vec!["break main".to_owned(), "run".into()];
+    let mut script = vec!["tbreak main".to_owned(), "run".into()];
     for (index, (code, _)) in cases.iter().enumerate() {
         script.extend(commands(&program, code));
         script.push(format!("gcore case-{index}"));

@@ -78,7 +78,7 @@ fn a_recursion_is_folded_and_its_start_is_shown() {
     let text = report(&scratch, &core(&scratch, &["overflow"]), "text");
     assert!(text.starts_with("till: stack overflow") && text.lines().count() < 100, "{text}");
     let (_, beyond) = text.split_once("frames left out").expect(&text);
-    assert!(beyond.contains("till::main::{{closure}}"), "{text}");
+    assert!(beyond.contains("till::main::{closure#0}"), "{text}");
 }
 
 #[test]

@@ -12,11 +12,13 @@ pub(super) fn extract(file: File) -> Result<Vec<u8>, Error> {
     let limit = limits::opening_budget(file.metadata()?.len()).min(limits::ZIPPED_SIZE);
     let mut archive = zip::ZipArchive::new(BufReader::new(file))?;
     // macOS adds a file of attributes under the same name.
-    let is_trace = |name: &&str| name.ends_with(".spool") && !name.starts_with("__MACOSX/");
-    let names: Vec<String> = archive.file_names().filter(is_trace).map(String::from).collect();
-    let entry = match &names[..] {
+    let is_trace = |name: &[u8]| name.ends_with(b".spool") && !name.starts_with(b"__MACOSX/");
+    let traces = archive.file_names_raw().enumerate().filter(|(_, name)| is_trace(name));
+    let (indexes, names): (Vec<usize>, Vec<String>) =
+        traces.map(|(index, name)| (index, String::from_utf8_lossy(name).into_owned())).collect();
+    let entry = match indexes[..] {
         [] => return Err(Error::NoTraceInZip),
-        [name] => archive.by_name(name)?,
+        [index] => archive.by_index(index)?,
         _ => return Err(Error::SeveralTracesInZip(names)),
     };
     let size = entry.size();

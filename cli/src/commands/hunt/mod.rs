@@ -98,7 +98,7 @@ impl Hunt<'_> {
     /// Makes one more run, if one is wanted. Returns its claims if it passed.
     fn step(&self) -> Option<Vec<Vec<u8>>> {
         let next = |runs| (runs < self.limit && self.stop.get().is_none()).then_some(runs + 1);
-        let number = self.runs.fetch_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()?;
+        let number = self.runs.try_update(Ordering::Relaxed, Ordering::Relaxed, next).ok()?;
         let seed = self.first_seed.wrapping_add(number);
         let strategy = self.learner().choose(number, seed);
         let run = self.runner.run(seed, strategy, false);

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use gimli::Operation;
 
-use crate::symbols::{Die, FileAddress, Module, demangle};
+use crate::symbols::{Die, FileAddress, Module, demangle, implementation};
 use crate::target::Address;
 use crate::values::entry::Entry;
-use crate::values::names::{last_part, split_outside_brackets};
+use crate::values::names::last_part;
 use crate::values::types::{Type, builtin};
 use crate::values::{Inspector, Language};
 
@@ -56,15 +56,6 @@ pub(super) fn trait_object_in(inspector: &Inspector<'_>, of: &Type) -> Option<Ty
     std::iter::successors(Some(of.clone()), tail).take(16).find(is_trait_object)
 }
 
-/// The type and the trait in `<Type as Trait>::item`.
-fn implementation(name: &str) -> Option<(&str, &str)> {
-    let inside = split_outside_brackets(name, "::")[0].strip_prefix('<')?.strip_suffix('>')?;
-    match split_outside_brackets(inside, " as ")[..] {
-        [implementor, implemented] => Some((implementor, implemented)),
-        _ => None,
-    }
-}
-
 /// The type whose table is at `table`. `pointer` is the name of the pointer's type.
 pub(super) fn real_type(inspector: &Inspector<'_>, table: Address, pointer: &str) -> Option<Type> {
     let loaded = inspector.modules.at(table)?;
@@ -79,7 +70,8 @@ pub(super) fn real_type(inspector: &Inspector<'_>, table: Address, pointer: &str
     let is_of_trait = |variable: &&Die| {
         let name = variable.name().unwrap_or_default();
         implementation(&name)
-            .is_some_and(|(_, implemented)| pointer.contains(last_part(implemented)))
+            .and_then(|(_, implemented)| implemented)
+            .is_some_and(|implemented| pointer.contains(last_part(implemented)))
     };
     // After a cast to a supertrait, the table is still that of the subtrait.
     let has_own = described.iter().any(|variable| is_of_trait(&variable));
@@ -101,7 +93,7 @@ fn by_symbols(inspector: &Inspector<'_>, table: Address) -> Option<Type> {
     let (symbol, _) =
         inspector.modules.symbol_at(inspector.read_address(table + FIRST_METHOD).ok()?)?;
     let method = demangle(&symbol.name);
-    let (name, _) = implementation(&method)?;
+    let (name, _) = implementation(&method).filter(|(_, implemented)| implemented.is_some())?;
     let size = inspector.read_word(table + 8).ok()?;
     // What `Box<dyn Error>` makes of a string.
     let name = if name.ends_with("::StringError") { "alloc::string::String" } else { name };

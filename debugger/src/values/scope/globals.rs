@@ -8,9 +8,9 @@ use std::sync::Arc;
 
 use super::Site;
 use crate::stack::Frame;
-use crate::symbols::{Die, FunctionInstance, LoadedModule};
+use crate::symbols::{Die, FunctionInstance, LoadedModule, split_outside_brackets};
 use crate::values::entry::Entry;
-use crate::values::names::{last_part, split_outside_brackets, written_parts};
+use crate::values::names::{last_part, written_parts};
 use crate::values::object::{Object, Place};
 use crate::values::types::{Type, builtin};
 use crate::values::{Error, Inspector, Language, Result};

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use super::Site;
 use super::globals::{is_discarded, written_name};
+use crate::symbols::split_outside_brackets;
 use crate::values::entry::Entry;
-use crate::values::names::split_outside_brackets;
 use crate::values::{Inspector, Language};
 
 impl Inspector<'_> {
