@@ -166,7 +166,7 @@ pub const ALL: &[Suite] = &[
         ["sync", "os/exec", "net/http"].map(|name| installed(name, "go", name)).into()
     }),
     suite("cpython", &["libpython3.*-testsuite"], cpython),
-    suite("node", &["nodejs"], || alone("node")),
+    suite("node", &[], || alone("node")),
     suite("java", &["default-jdk-headless"], || alone("java")),
     suite("postgresql", &["postgresql"], || alone("postgresql")),
     suite("redis", &["redis-server"], || alone("redis")),

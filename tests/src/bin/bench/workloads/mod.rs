@@ -47,7 +47,7 @@ pub const PROGRAMS: &[Workload] = &[
         words([&built("hash_map.rs", &["-g"]), &scale.to_string()])
     }),
     Steady.of("node", "node, hot loop", |_, scale| {
-        words(["/usr/bin/node", &source("hot_loop.js"), &scale.to_string()])
+        words(["node", &source("hot_loop.js"), &scale.to_string()])
     }),
     Steady.of("gcc", "`gcc -O1 -c`", gcc),
     Steady.of("find", "`find`, 120,000 files", find),

@@ -6,7 +6,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { test } from "node:test";
-import { Workbench, setting } from "./workbench";
+import { Workbench, setting } from "./workbench.mts";
 
 const SOURCE = readFileSync("test/fixtures/stock.rs", "utf8");
 

@@ -66,11 +66,15 @@ async function startServer(home: string): Promise<[ChildProcess, string]> {
 }
 
 export class Workbench {
-  private constructor(
-    private readonly server: ChildProcess,
-    private readonly browser: Browser,
-    readonly page: Page,
-  ) {}
+  readonly page: Page;
+  private readonly server: ChildProcess;
+  private readonly browser: Browser;
+
+  private constructor(server: ChildProcess, browser: Browser, page: Page) {
+    this.server = server;
+    this.browser = browser;
+    this.page = page;
+  }
 
   static async open(home: string, folder: string): Promise<Workbench> {
     const browser = await chromium.launch({
