@@ -14,7 +14,7 @@ pub fn tests_folder() -> &'static Path {
 /// The folder of the profile that this program was built with, such as `target/debug`.
 fn profile_folder() -> PathBuf {
     let program = env::current_exe().expect("this program has a path");
-    let folder = program.ancestors().skip(1).find(|folder| !folder.ends_with("deps"));
+    let folder = program.ancestors().find(|folder| folder.join(".cargo-lock").exists());
     folder.expect("this program is in a target folder").to_owned()
 }
 

@@ -166,13 +166,34 @@ impl SourceFile {
             || ["library/std/", "library/core/", "library/alloc/"]
                 .iter()
                 .any(|folder| path.starts_with(folder))
+            || is_of_rusts_own_crates(&path)
     }
 
     /// Whether it belongs to a package that cargo or Go fetched.
     pub fn is_dependency(&self) -> bool {
         let path = self.path.to_string_lossy();
-        ["/registry/src/", "/git/checkouts/", "/pkg/mod/"].iter().any(|part| path.contains(part))
+        ["/registry/src/", "/cargo/registry/", "/git/checkouts/", "/pkg/mod/"]
+            .iter()
+            .any(|part| path.contains(part))
     }
+}
+
+/// Rust's library is built with trimmed paths, so its crates are at `/cargo/registry/HASH/NAME-VERSION`.
+fn is_of_rusts_own_crates(path: &str) -> bool {
+    const CRATES: [&str; 10] = [
+        "addr2line",
+        "adler2",
+        "getopts",
+        "gimli",
+        "hashbrown",
+        "libc",
+        "memchr",
+        "miniz_oxide",
+        "object",
+        "rustc-demangle",
+    ];
+    let package = path.strip_prefix("/cargo/registry/").and_then(|rest| rest.split('/').nth(1));
+    package.and_then(|it| it.rsplit_once('-')).is_some_and(|(name, _)| CRATES.contains(&name))
 }
 
 impl Locator {

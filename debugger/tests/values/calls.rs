@@ -38,7 +38,7 @@ fn check(
 fn check_results(fixture: &str, compiler: &str) {
     let name =
         |code: &str| code[code.find("give_").unwrap()..].split('(').next().unwrap().to_owned();
-    let scope = fixture.strip_suffix(".rs").map_or(String::new(), |name| format!("{name}::"));
+    let scope = fixture.strip_suffix(".rs").map_or_default(|name| format!("{name}::"));
     // gdb's own `finish` fails on results that it cannot read.
     let commands = |_: &Program, code: &str| {
         vec![

@@ -68,6 +68,15 @@ fn step_in_passes_through_library_code() {
 }
 
 #[test]
+fn the_crates_inside_rusts_library_are_not_the_users() {
+    let recorded = Recorded::new("keys.rs", &["-g"], &[]);
+    let mut editor = recorded.open_on("insert");
+    assert_eq!(labels(&mut editor, "stepIn", 1), ["hash"]);
+    assert_eq!(editor.frame()["name"], "<keys::Key as core::hash::Hash>::hash");
+    assert_eq!(labels(&mut editor, "__backspool_reverseStepIn", 1), ["insert"]);
+}
+
+#[test]
 fn next_follows_unwinding() {
     let recorded = Recorded::tour();
     let mut editor = recorded.open_on("longjmp");
