@@ -14,7 +14,9 @@ pub struct Cost {
     pub wall: Duration,
     /// User and system time of all its processes, detached ones too.
     pub cpu: Duration,
-    /// The part of that which detached processes took.
+    /// The user time of its processes, detached ones aside.
+    pub user: Duration,
+    /// The part of `cpu` which detached processes took.
     pub detached_cpu: Duration,
     /// The peak resident bytes of its largest process, detached ones aside.
     pub memory: u64,
@@ -23,7 +25,7 @@ pub struct Cost {
 }
 
 /// Waits for a child, or for any if `pid` is -1. Gives its status and cost, without the wall time.
-fn reap(pid: i32) -> Option<(i32, Cost)> {
+pub fn reap(pid: i32) -> Option<(i32, Cost)> {
     let mut status = 0;
     // SAFETY: zeros are a valid `rusage`, and the kernel writes only these two values.
     let (reaped, usage) = unsafe {
@@ -31,9 +33,9 @@ fn reap(pid: i32) -> Option<(i32, Cost)> {
         (libc::wait4(pid, &mut status, libc::__WALL, &mut usage), usage)
     };
     let time = |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    let (cpu, memory) =
-        (time(usage.ru_utime) + time(usage.ru_stime), usage.ru_maxrss as u64 * 1024);
-    (reaped > 0).then_some((status, Cost { cpu, memory, ..Cost::default() }))
+    let (user, memory) = (time(usage.ru_utime), usage.ru_maxrss as u64 * 1024);
+    let cpu = user + time(usage.ru_stime);
+    (reaped > 0).then_some((status, Cost { cpu, user, memory, ..Cost::default() }))
 }
 
 /// Runs a command with its stdout discarded, and waits for every child of this process to end.
@@ -96,6 +98,7 @@ pub fn interleaved<V>(runs: u32, variants: &[V], mut measure: impl FnMut(&V) -> 
         Cost {
             wall: median(costs().map(|cost| cost.wall)),
             cpu: median(costs().map(|cost| cost.cpu)),
+            user: median(costs().map(|cost| cost.user)),
             detached_cpu: median(costs().map(|cost| cost.detached_cpu)),
             memory: median(costs().map(|cost| cost.memory)),
             detached_memory: median(costs().map(|cost| cost.detached_memory)),

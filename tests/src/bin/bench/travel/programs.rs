@@ -121,6 +121,6 @@ pub fn printed(output: &str, word: &str) -> f64 {
 }
 
 /// Runs a program, and gives how much work it got done.
-pub fn rounds_of(command: &mut Command) -> f64 {
+fn rounds_of(command: &mut Command) -> f64 {
     printed(&run_within(command, PATIENCE).stdout_text(), "rounds")
 }
