@@ -9,7 +9,8 @@ use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
 use backspool_replay_engine::protocol::{Goal, Halt, Run};
-use backspool_trace_format::{NoteKind, Position};
+use backspool_trace_format::Position;
+use backspool_trace_format::file::Topics;
 
 use crate::checkpoints::{MAX_CHECKPOINTS, process_overhead};
 use crate::error::despite_kills;
@@ -185,9 +186,10 @@ impl Shared {
     fn plan(&self) -> Pass {
         let Timeline { image, start, end, settings, .. } = &*self.timeline;
         let trace = self.timeline.trace();
-        let notes = trace.notes(*image).take_while(|_| !self.control.is_cancelled());
+        let notes = trace.notes_about(*image, Topics::HEARTBEATS);
+        let notes = notes.take_while(|_| !self.control.is_cancelled());
         let heartbeats: Vec<Position> = (notes.map_while(|note| note.ok()))
-            .filter(|note| note.kind == NoteKind::Heartbeat && note.position > *start)
+            .filter(|note| note.position > *start)
             .map(|note| note.position)
             .collect();
         let legs = self.affordable_legs();

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Instant;
 
 use backspool_replayer::{Breakpoint, Direction, ProbeId, Probes, Stop};
-use backspool_trace_format::file::Status;
+use backspool_trace_format::file::{Status, Topics};
 use backspool_trace_format::{Address, Ending, Gpr, NoteKind, Position, ThreadId};
 use syscalls::Sysno;
 
@@ -99,12 +99,13 @@ impl Case {
         timeline.seek(end)?;
         let threads = timeline.replay().threads().iter();
         let last_calls = threads.map(|(&id, it)| (id, (it.pc, it[Gpr::Rax]))).collect();
-        let births = timeline.history().notes().iter().filter_map(|note| match note.kind {
-            NoteKind::ThreadStarted { thread, tid } => {
-                Some((thread, (note.position, note.thread, tid)))
-            }
-            _ => None,
-        });
+        let births =
+            timeline.history().notes().about(Topics::THREADS).filter_map(|note| match note.kind {
+                NoteKind::ThreadStarted { thread, tid } => {
+                    Some((thread, (note.position, note.thread, tid)))
+                }
+                _ => None,
+            });
         Ok(Self {
             births: births.collect(),
             pid: timeline.history().start().map_or(1, |start| start.pid),

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use backspool_trace_format::file::Trace;
+use backspool_trace_format::file::{Topics, Trace};
 use backspool_trace_format::{FileUse, ImageId, Note, NoteKind};
 
 use super::sites::Scribe;
@@ -80,7 +80,7 @@ fn shared_files(trace: &Trace) -> BTreeMap<Vec<u8>, Vec<Use>> {
         uses.drain(..uses.len().saturating_sub(MAX_USES));
     };
     for image in trace.images().rev() {
-        for mut note in trace.notes(image.id).map_while(|note| note.ok()) {
+        for mut note in trace.notes_about(image.id, Topics::FILES).map_while(|note| note.ok()) {
             let NoteKind::FileUsed { path, how, result } =
                 std::mem::replace(&mut note.kind, NoteKind::Heartbeat)
             else {

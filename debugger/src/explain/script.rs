@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::mem;
 
-use backspool_trace_format::file::{self, Image, SnapshotPlace};
+use backspool_trace_format::file::{self, Image, SnapshotPlace, Topics};
 use backspool_trace_format::frame::decode;
 use backspool_trace_format::{
     Address, Backing, Effect, Event, EventKind, NoteKind, Position, SignalDelivery, ThreadId, Ticks,
@@ -127,7 +127,7 @@ impl Script {
     }
 
     fn index(&mut self, timeline: &Timeline) {
-        for note in timeline.history().notes() {
+        for note in timeline.history().notes().about(Topics::FUTEXES) {
             let (thread, wait) = match note.kind {
                 NoteKind::Wait(word) => (note.thread, FutexWait::Queued(word)),
                 NoteKind::Wake(thread) => (thread, FutexWait::Woken),

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use anstream::adapter::strip_bytes;
 use backspool_replayer::{Output, replay_tree};
-use backspool_trace_format::{Note, NoteKind, Sequence};
+use backspool_trace_format::file::Topics;
+use backspool_trace_format::{NoteKind, Sequence};
 
 use super::{LINE_WIDTH, Redact, shortened};
 use crate::session::Timeline;
@@ -47,11 +48,12 @@ pub(super) fn last_lines(
     warnings: &mut Vec<String>,
 ) -> String {
     let (trace, own) = (timeline.trace(), timeline.history().notes());
-    let is_output = |note: &Note| matches!(note.kind, NoteKind::Output { .. });
-    let end = own.last().filter(|_| own.iter().any(is_output)).map(|note| note.sequence);
+    let has_output = own.about(Topics::OUTPUT).next().is_some();
+    let end = own.about(Topics::all()).next_back().filter(|_| has_output).map(|it| it.sequence);
     let is_in_time = |sequence| end.is_none_or(|end| sequence <= end);
     let mut tail = Tail::default();
-    for note in trace.images().flat_map(|image| trace.notes(image.id).map_while(Result::ok)) {
+    let writes = trace.images().map(|image| trace.notes_about(image.id, Topics::OUTPUT));
+    for note in writes.flat_map(|notes| notes.map_while(Result::ok)) {
         if let NoteKind::Output { length, text, .. } = &note.kind
             && is_in_time(note.sequence)
         {

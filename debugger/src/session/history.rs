@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use backspool_trace_format::{
-    Address, Ending, Mark, Note, NoteKind, Position, Sequence, Start, ThreadId,
-};
+use backspool_trace_format::file::Topics;
+use backspool_trace_format::{Ending, Mark, Note, NoteKind, Position, Sequence, Start, ThreadId};
+
+use super::Notes;
 
 /// The life of one thread.
 #[derive(Clone, Debug, Default)]
@@ -23,81 +24,57 @@ pub struct ThreadLife {
     pub last_panic: Option<Sequence>,
     /// The names that it was given, in order.
     names: Vec<(Position, String)>,
-    /// The futexes that it waited on, in order.
-    waits: Vec<(Position, Address)>,
 }
 
 impl ThreadLife {
-    pub(super) fn last_wait_before(&self, position: Position) -> Option<Address> {
-        let earlier = &self.waits[..self.waits.partition_point(|(since, _)| *since <= position)];
-        earlier.last().map(|(_, futex)| *futex)
-    }
-
     pub(super) fn first_given_name(&self) -> Option<&str> {
         self.names.first().map(|(_, name)| name.as_str())
     }
 }
 
 /// The notes of one image.
-#[derive(Default)]
 pub struct History {
-    notes: Vec<Note>,
-    /// Indexes of the notes that are marks.
-    marks: Vec<(usize, Mark)>,
+    notes: Notes,
     threads: BTreeMap<ThreadId, ThreadLife>,
 }
 
 impl History {
-    /// Arranges `notes`, which are in the order written.
-    pub fn new(notes: Vec<Note>) -> Self {
-        let mut history = Self::default();
-        for (index, note) in notes.iter().enumerate() {
+    pub(super) fn new(notes: Notes) -> Self {
+        fn life(threads: &mut BTreeMap<ThreadId, ThreadLife>, id: ThreadId) -> &mut ThreadLife {
+            threads.entry(id).or_insert_with(|| ThreadLife { id, ..ThreadLife::default() })
+        }
+        let mut threads = BTreeMap::new();
+        for note in notes.about(Topics::LIFE | Topics::THREADS | Topics::PANICS) {
             match &note.kind {
-                NoteKind::Started(start) => history.life(note.thread).tid = Some(start.pid),
+                NoteKind::Started(start) => life(&mut threads, note.thread).tid = Some(start.pid),
                 NoteKind::ThreadStarted { thread, tid } => {
-                    let life = history.life(*thread);
+                    let life = life(&mut threads, *thread);
                     (life.tid, life.start) = (Some(*tid), note.position);
                     // Ids rise, which keeps the family tree of a forged trace free of cycles.
                     life.parent = Some(note.thread).filter(|parent| parent < thread);
                 }
-                NoteKind::ThreadEnded => history.life(note.thread).end = Some(note.position),
+                NoteKind::ThreadEnded => life(&mut threads, note.thread).end = Some(note.position),
                 NoteKind::ThreadNamed { thread, name } => {
                     let name = String::from_utf8_lossy(name).into_owned();
-                    history.life(*thread).names.push((note.position, name));
+                    life(&mut threads, *thread).names.push((note.position, name));
                 }
-                NoteKind::Wait(futex) => {
-                    history.life(note.thread).waits.push((note.position, *futex))
-                }
-                NoteKind::Mark(mark) => {
-                    history.marks.push((index, *mark));
-                    if *mark == Mark::Panic {
-                        history.life(note.thread).last_panic = Some(note.sequence);
-                    }
+                NoteKind::Mark(Mark::Panic) => {
+                    life(&mut threads, note.thread).last_panic = Some(note.sequence);
                 }
                 _ => {}
             }
         }
-        Self { notes, ..history }
+        Self { notes, threads }
     }
 
-    fn life(&mut self, id: ThreadId) -> &mut ThreadLife {
-        self.threads.entry(id).or_insert_with(|| ThreadLife { id, ..ThreadLife::default() })
-    }
-
-    /// Every note, in order.
-    pub fn notes(&self) -> &[Note] {
+    /// The notes themselves.
+    pub fn notes(&self) -> &Notes {
         &self.notes
-    }
-
-    /// The notes from `from` up to, but not including, `to`.
-    pub fn between(&self, from: Position, to: Position) -> &[Note] {
-        let before = |position| self.notes.partition_point(|note| note.position < position);
-        self.notes.get(before(from)..before(to)).unwrap_or_default()
     }
 
     /// How the image began.
     pub fn start(&self) -> Option<&Start> {
-        match &self.notes.first()?.kind {
+        match &self.notes.about(Topics::LIFE).next()?.kind {
             NoteKind::Started(start) => Some(start),
             _ => None,
         }
@@ -105,15 +82,22 @@ impl History {
 
     /// How the image ended, unless it was cut off.
     pub fn ending(&self) -> Option<(&Note, Ending)> {
-        self.notes.iter().rev().find_map(|note| match note.kind {
-            NoteKind::Ended(ending) => Some((note, ending)),
-            _ => None,
-        })
+        let last = self.notes.about(Topics::LIFE).next_back()?;
+        let NoteKind::Ended(ending) = last.kind else { return None };
+        Some((last, ending))
     }
 
     /// The panics, throws, failed assertions and aborts, in order.
     pub fn marks(&self) -> impl DoubleEndedIterator<Item = (&Note, Mark)> {
-        self.marks.iter().map(|&(index, mark)| (&self.notes[index], mark))
+        self.notes.about(Topics::MARKS).filter_map(|note| match note.kind {
+            NoteKind::Mark(mark) => Some((note, mark)),
+            _ => None,
+        })
+    }
+
+    /// The panics with this mark, in order.
+    pub fn panics(&self, mark: Mark) -> impl DoubleEndedIterator<Item = &Note> {
+        self.notes.about(Topics::PANICS).filter(move |note| note.kind == NoteKind::Mark(mark))
     }
 
     /// Every thread that ever ran.
@@ -152,9 +136,10 @@ impl History {
 
     /// Nanoseconds into the recording at `position`, judged by the notes on either side.
     pub fn time_at(&self, position: Position) -> Option<u64> {
-        let after = self.notes.partition_point(|note| note.position <= position);
-        let earlier = self.notes.get(after.saturating_sub(1))?;
-        let Some(later) = self.notes.get(after) else { return Some(earlier.time) };
+        let (earlier, later) = match self.notes.around(position) {
+            (Some(earlier), Some(later)) => (earlier, later),
+            (earlier, later) => return Some(earlier.or(later)?.time),
+        };
         let ticks_to =
             |to: Position| u128::from(to.ticks.0.saturating_sub(earlier.position.ticks.0));
         let elapsed = u128::from(later.time.saturating_sub(earlier.time)) * ticks_to(position);

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow;
 
 use backspool_replayer::{Direction, Probes};
+use backspool_trace_format::file::Topics;
 use backspool_trace_format::{Note, NoteKind, OutputStream, Position, Sequence};
 
 use super::{Result, Timeline};
@@ -33,18 +34,18 @@ fn extent(note: &Note) -> Option<(u64, bool)> {
 
 impl Timeline {
     /// Visits the writes among `notes`, until `visit` breaks. The timeline is left anywhere.
-    pub(super) fn visit_output(
+    pub(super) fn visit_output<'a>(
         &mut self,
-        notes: &[Note],
+        mut notes: impl Iterator<Item = &'a Note> + Clone,
         mut visit: impl FnMut(&Note, Written) -> ControlFlow<()>,
     ) -> Result<()> {
         let mut replayed = HashMap::new();
-        for (index, note) in notes.iter().enumerate() {
+        while let Some(note) = notes.next() {
             let NoteKind::Output { stream, text, .. } = &note.kind else { continue };
             if extent(note).is_some_and(|(_, is_missing)| is_missing)
                 && !replayed.contains_key(&note.sequence)
             {
-                replayed = self.replay_output(&notes[index..])?;
+                replayed = self.replay_output(note, notes.clone())?;
             }
             let bytes = replayed.remove(&note.sequence).unwrap_or_else(|| text.clone());
             if visit(note, Written { stream: *stream, bytes, sequence: note.sequence }).is_break() {
@@ -54,18 +55,22 @@ impl Timeline {
         Ok(())
     }
 
-    /// The bytes of a batch of the writes with which `notes` begins.
-    fn replay_output(&mut self, notes: &[Note]) -> Result<HashMap<Sequence, Vec<u8>>> {
+    /// The bytes of a batch of writes.
+    fn replay_output<'a>(
+        &mut self,
+        first: &'a Note,
+        later: impl Iterator<Item = &'a Note>,
+    ) -> Result<HashMap<Sequence, Vec<u8>>> {
         let mut size = 0;
-        let writes =
-            notes.iter().filter_map(|note| Some((note, extent(note)?.0))).take(BATCH_WRITES);
+        let notes = std::iter::once(first).chain(later);
+        let writes = notes.filter_map(|note| Some((note, extent(note)?.0))).take(BATCH_WRITES);
         let last = writes.take_while(|(_, length)| {
             size += length;
             size - length < BATCH_SIZE
         });
         let end =
             last.last().map(|(note, _)| Position { pc: note.position.pc + 1, ..note.position });
-        self.seek(notes[0].position)?;
+        self.seek(first.position)?;
         self.drive(|replay, control| {
             replay.run(Direction::Forward, &Probes::default(), end, control)
         })?;
@@ -79,19 +84,17 @@ impl Timeline {
     /// What was printed shortly before `position`, in order. The timeline is left anywhere.
     pub(super) fn output_before(&mut self, position: Position) -> Result<Vec<Written>> {
         let history = self.target.history.clone();
-        let (notes, now) = (
-            history.between(Position::default(), position),
-            history.time_at(position).unwrap_or(0),
-        );
-        let mut size = 0;
-        let too_early = notes.iter().rposition(|note| {
-            let Some((length, is_missing)) = extent(note) else { return false };
+        let notes = history.notes().between(Topics::OUTPUT, Position::default(), position);
+        let (now, mut size) = (history.time_at(position).unwrap_or(0), 0);
+        let is_recent = |note: &&Note| {
+            let (length, is_missing) = extent(note).unwrap_or_default();
             size += length;
-            size - length >= RECENT_SIZE
-                || is_missing && now.saturating_sub(note.time) > RECENT_TIME
-        });
+            size - length < RECENT_SIZE
+                && !(is_missing && now.saturating_sub(note.time) > RECENT_TIME)
+        };
+        let latest_first: Vec<&Note> = notes.rev().take_while(is_recent).collect();
         let mut writes = Vec::new();
-        self.visit_output(&notes[too_early.map_or(0, |index| index + 1)..], |_, mut written| {
+        self.visit_output(latest_first.iter().rev().copied(), |_, mut written| {
             written.bytes.drain(..written.bytes.len().saturating_sub(RECENT_SIZE as usize));
             writes.push(written);
             ControlFlow::Continue(())

@@ -10,7 +10,7 @@ use std::fmt;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use backspool_trace_format::file::{Image, Loss, Trace};
+use backspool_trace_format::file::{Image, Loss, Topics, Trace};
 use backspool_trace_format::{Ending, ImageId, Mark, NoteKind};
 
 use super::{Error, Result};
@@ -140,7 +140,7 @@ fn culprit<'a>(trace: &'a Trace, root: &'a Image) -> &'a Image {
 
 fn failed_by_itself(trace: &Trace, image: &Image) -> bool {
     let has_mark = |wanted: &[Mark]| {
-        let mut notes = trace.notes(image.id).map_while(|note| note.ok());
+        let mut notes = trace.notes_about(image.id, Topics::MARKS).map_while(|note| note.ok());
         notes.any(|note| matches!(note.kind, NoteKind::Mark(mark) if wanted.contains(&mark)))
     };
     match image.ending {

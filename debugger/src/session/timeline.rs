@@ -6,14 +6,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use backspool_replayer::{Control, Direction, Replay, Stop as ReplayStop};
-use backspool_trace_format::file::{Condition, Trace};
-use backspool_trace_format::{ImageId, Note, NoteKind, OutputStream, Position, ThreadId};
+use backspool_trace_format::file::{Condition, Topics, Trace};
+use backspool_trace_format::{Gpr, ImageId, Note, NoteKind, OutputStream, Position, ThreadId};
+use nix::libc;
+use syscalls::Sysno;
 
 use super::breakpoints::Breakpoints;
 use super::hooks::Hooks;
 use super::replay_target::ReplayTarget;
 use super::stepping::{Goroutine, Plans};
-use super::{Error, Failure, History, Place, Reason, Result, Stop, StopAt, Stride, View};
+use super::{Error, Failure, History, Notes, Place, Reason, Result, Stop, StopAt, Stride, View};
 use crate::stack::Frame;
 use crate::symbols::{Locator, ModuleLoader, Modules};
 use crate::target::{Address, StoredFiles, Target};
@@ -21,6 +23,13 @@ use crate::values::Cache;
 
 /// The instruction before which a blocked thread stands.
 const SYSCALL: [u8; 2] = [0x0f, 0x05];
+const FUTEX_WAITS: [i32; 5] = [
+    libc::FUTEX_WAIT,
+    libc::FUTEX_WAIT_BITSET,
+    libc::FUTEX_WAIT_REQUEUE_PI,
+    libc::FUTEX_LOCK_PI,
+    libc::FUTEX_LOCK_PI2,
+];
 
 /// A way to move through a recording.
 #[derive(Clone)]
@@ -81,9 +90,7 @@ impl Timeline {
         locator: Locator,
         control: Control,
     ) -> Result<Self> {
-        // Damage is reported by a replay that reaches it.
-        let history =
-            Arc::new(History::new(trace.notes(image).map_while(|note| note.ok()).collect()));
+        let history = Arc::new(History::new(Notes::new(trace.clone(), image)));
         let files = Arc::new(StoredFiles::new(trace.clone()));
         let loader = ModuleLoader::new(Arc::new(Locator { store: Some(files), ..locator }));
         let target = ReplayTarget { replay: Replay::open(trace, image)?, history };
@@ -173,12 +180,13 @@ impl Timeline {
 
     /// The futex that a thread is blocked on, by name if it has one.
     pub fn awaited(&self, thread: ThreadId) -> Option<String> {
-        let futex = self.history().thread(thread)?.last_wait_before(self.position())?;
-        let registers = self.target.registers(thread).ok()?;
+        let registers = self.replay().threads().get(&thread)?;
+        let (futex, command) = (Address(registers[Gpr::Rdi]), registers[Gpr::Rsi] as i32);
         let mut code = [0; 2];
-        self.target.read(registers.pc(), &mut code);
+        self.target.read(registers.pc, &mut code);
         let is_blocked = code == SYSCALL
-            && registers.get(self.target.architecture().argument_registers()[0]) == Some(futex.0);
+            && registers[Gpr::Rax] == Sysno::futex as u64
+            && FUTEX_WAITS.contains(&(command & libc::FUTEX_CMD_MASK));
         is_blocked.then(|| {
             self.modules.symbol_at(futex).map_or(futex.to_string(), |(it, _)| it.demangled())
         })
@@ -193,9 +201,11 @@ impl Timeline {
         let condition = self.trace().condition();
         warnings
             .extend((condition != Condition::Whole).then(|| format!("the trace is {condition}")));
-        warnings.extend(self.history().notes().iter().filter_map(|note| match &note.kind {
-            NoteKind::Warning(warning) => Some(warning.clone()),
-            _ => None,
+        warnings.extend(self.history().notes().about(Topics::WARNINGS).filter_map(|note| {
+            match &note.kind {
+                NoteKind::Warning(warning) => Some(warning.clone()),
+                _ => None,
+            }
         }));
         warnings.extend(self.modules.problems());
         warnings

@@ -166,7 +166,7 @@ impl Images {
         items.collect()
     }
 
-    /// The events alone, if the notes are only heartbeats. Opening a trace reads every chunk of notes.
+    /// The events alone, if the notes are only heartbeats. Those are too few to be worth a chunk.
     pub fn take_events(&mut self) -> Option<Vec<Item>> {
         if !self.ended.is_empty() || self.logs().any(|log| log.pending.has_news) {
             return None;

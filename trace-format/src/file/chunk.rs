@@ -10,7 +10,7 @@ use rkyv::ser::allocator::ArenaHandle;
 use rkyv::util::AlignedVec;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::{Block, PieceHash, SnapshotContents, limits};
+use super::{Block, PieceHash, SnapshotContents, Topics, limits};
 use crate::ImageId;
 use crate::frame::Stream;
 
@@ -40,6 +40,7 @@ impl Kind {
     pub const OUTCOME: Self = Self(10);
     pub const EXPOSURE: Self = Self(11);
     pub const SNAPSHOT_CONTENTS: Self = Self(12);
+    pub const DIRECTORY: Self = Self(Self::OPTIONAL | 13);
 
     pub fn of_stream(stream: Stream) -> Self {
         match stream {
@@ -55,7 +56,7 @@ pub(super) struct Label {
     pub kind: Kind,
     /// How many frames it holds.
     pub count: u32,
-    /// The image, or the first half of a piece's hash.
+    /// The image, the first half of a piece's hash, or the offset of the last directory.
     pub subject: u64,
     /// The number of the first frame, or the second half of a piece's hash.
     pub start: u64,
@@ -68,6 +69,20 @@ impl Label {
 
     pub fn of_image(kind: Kind, image: ImageId) -> Self {
         Self { subject: image.0.into(), ..Self::of(kind) }
+    }
+
+    /// The image, without the topics that a chunk of notes has above it.
+    pub fn image(&self) -> u64 {
+        if self.kind == Kind::NOTES { (self.subject as u32).into() } else { self.subject }
+    }
+
+    /// The topics that a chunk of notes may have.
+    pub fn topics(&self) -> Topics {
+        !Topics::from_bits_truncate((self.subject >> u32::BITS) as u32)
+    }
+
+    fn with_topics(self, topics: Topics) -> Self {
+        Self { subject: self.image() | u64::from((!topics).bits()) << u32::BITS, ..self }
     }
 }
 
@@ -84,7 +99,7 @@ fn checksum(bytes: &[u8]) -> u32 {
 }
 
 impl Header {
-    fn to_bytes(self) -> [u8; HEADER_SIZE] {
+    pub fn to_bytes(self) -> [u8; HEADER_SIZE] {
         let Label { kind, count, subject, start } = self.label;
         let pair = |low: u32, high: u32| u64::from(low) | u64::from(high) << 32;
         let sizes = pair(self.stored_size, self.size);
@@ -128,7 +143,8 @@ pub struct Chunk {
 impl Chunk {
     /// Checks `bytes`, which are a header and all of its body.
     pub(super) fn check(header: Header, bytes: Vec<u8>) -> Result<Self, &'static str> {
-        let intact = checksum(&bytes[HEADER_SIZE..]) == header.checksum;
+        let (start, body) = bytes.split_at(HEADER_SIZE);
+        let intact = start == header.to_bytes() && checksum(body) == header.checksum;
         intact.then_some(Self { header, bytes }).ok_or("a chunk does not match its checksum")
     }
 
@@ -229,13 +245,14 @@ impl Encoder {
 
     pub(super) fn encode_frames(
         &mut self,
-        label: Label,
+        mut label: Label,
         stream: Stream,
         frames: &[u8],
     ) -> io::Result<Chunk> {
         let count = super::frames::count(frames, stream).map_err(io::Error::other)?;
         let mut body = Cow::from(frames);
         if stream == Stream::Notes {
+            label = label.with_topics(super::frames::topics(frames));
             super::frames::subtract_counters(body.to_mut());
         }
         self.encode(Label { count, ..label }, &body)

@@ -5,9 +5,12 @@ use std::mem::{self, offset_of};
 
 use rkyv::util::AlignedVec;
 
+use super::Topics;
 use super::chunk::{Record, serialize};
 use crate::ArchivedNote;
-use crate::frame::{ALIGNMENT, Frame, HEADER_SIZE, Header, MAX_FRAME_SIZE, Malformed, Stream};
+use crate::frame::{
+    ALIGNMENT, Frame, HEADER_SIZE, Header, MAX_FRAME_SIZE, Malformed, Stream, decode,
+};
 
 /// Whole frames of one stream, in a buffer that is aligned for their records.
 ///
@@ -18,13 +21,22 @@ pub struct Frames(pub(super) AlignedVec);
 impl Frames {
     /// The frames, in order.
     pub fn iter(&self) -> impl Iterator<Item = Frame<'_>> {
-        let mut rest = &self.0[..];
-        std::iter::from_fn(move || {
-            let frame = Frame::parse(rest).ok()?;
-            rest = &rest[frame.header.frame_size()..];
-            Some(frame)
-        })
+        split(&self.0)
     }
+}
+
+fn split(mut bytes: &[u8]) -> impl Iterator<Item = Frame<'_>> {
+    std::iter::from_fn(move || {
+        let frame = Frame::parse(bytes).ok()?;
+        bytes = &bytes[frame.header.frame_size()..];
+        Some(frame)
+    })
+}
+
+/// What these notes are about. One that cannot be read may be about anything.
+pub(super) fn topics(notes: &[u8]) -> Topics {
+    let of = |frame: Frame<'_>| decode(frame.record).map_or(Topics::all(), |it| Topics::of(&it));
+    split(notes).map(of).collect()
 }
 
 impl std::ops::Deref for Frames {

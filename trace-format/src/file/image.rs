@@ -1,7 +1,7 @@
 //! What a trace knows of one image without reading its events.
 
 use super::source::Located;
-use super::{Loss, Snapshot};
+use super::{Loss, Snapshot, Topics};
 use crate::{Ending, ImageId, Origin, Position, Start};
 
 /// One image of the process tree.
@@ -29,7 +29,8 @@ pub struct Image {
     pub batches: Vec<Batch>,
     /// Its snapshots, earliest first. The one that opens the events of an exec is not among them.
     pub snapshots: Vec<Snapshot>,
-    pub(super) notes: Vec<Batch>,
+    /// Its notes, in order.
+    pub notes: Vec<NoteBatch>,
 }
 
 impl Image {
@@ -59,8 +60,8 @@ impl Image {
 
     /// The room that its events and notes take in the file.
     pub fn stored_size(&self) -> u64 {
-        let batches = self.batches.iter().chain(&self.notes);
-        batches.map(|batch| batch.0.header.chunk_size()).sum()
+        let chunks = self.batches.iter().map(|it| it.0).chain(self.notes.iter().map(|it| it.0));
+        chunks.map(|chunk| chunk.header.chunk_size()).sum()
     }
 }
 
@@ -83,6 +84,17 @@ impl Batch {
     /// Where it is in the file.
     pub fn offset(&self) -> u64 {
         self.0.offset
+    }
+}
+
+/// Notes that are stored together. [`Trace::read_notes`](super::Trace::read_notes) reads them.
+#[derive(Clone, Copy, Debug)]
+pub struct NoteBatch(pub(super) Located);
+
+impl NoteBatch {
+    /// False if none of its notes is about any of these topics.
+    pub fn may_cover(&self, topics: Topics) -> bool {
+        self.0.header.label.topics().intersects(topics)
     }
 }
 

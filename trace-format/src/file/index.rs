@@ -1,20 +1,21 @@
 //! The walk over a file's chunks that opens it.
 //!
 //! The walk stops at the first chunk that is wrong in any way, and what came before is the trace.
-//! It reads headers, the small records, and the first and last notes of each image.
+//! It reads headers or their directories, the small records, and the first and last notes of each
+//! image.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 
 use rkyv::util::AlignedVec;
 
-use super::chunk::{HEADER_SIZE, Header, Kind};
+use super::chunk::Kind;
 use super::image::frame_count;
 use super::snapshot::SnapshotRecord;
 use super::source::{Located, Source};
 use super::{
-    Batch, Description, Error, Exposure, Image, Loss, Outcome, PREAMBLE_SIZE, PieceHash, Role,
-    Snapshot, StoredFile, limits,
+    Batch, Description, Error, Exposure, Image, Loss, NoteBatch, Outcome, PREAMBLE_SIZE, PieceHash,
+    Role, Snapshot, StoredFile, directory, limits,
 };
 use crate::frame::{Malformed, Stream, decode};
 use crate::{FileId, ImageId, Note, NoteKind};
@@ -140,6 +141,8 @@ impl<'a> Walk<'a> {
 
     fn chunks(&mut self, length: u64, thorough: bool) -> Result<(), Error> {
         let mut offset = PREAMBLE_SIZE;
+        let directories = (!thorough).then(|| directory::headers(self.source, length));
+        let mut listed = directories.into_iter().flatten().fuse();
         for _ in 0..=limits::CHUNKS {
             if offset >= length {
                 return Ok(());
@@ -147,18 +150,19 @@ impl<'a> Walk<'a> {
             if self.index.outcome.is_some() {
                 return Err(Error::Damaged { offset, cause: "there is data after the last chunk" });
             }
-            let mut bytes = [0; HEADER_SIZE];
-            self.source.read(offset, &mut bytes)?;
-            let header = Header::parse(&bytes).map_err(|cause| Error::Damaged { offset, cause })?;
-            if offset + header.chunk_size() > length {
+            let located = match listed.next() {
+                Some(header) => Located { offset, header },
+                None => self.source.locate(offset)?,
+            };
+            let size = located.header.chunk_size();
+            if offset + size > length {
                 return Err(Error::CutShort { offset });
             }
-            let located = Located { offset, header };
             if thorough {
                 self.source.chunk(&located)?;
             }
             self.add(located)?;
-            offset += header.chunk_size();
+            offset += size;
         }
         Err(Error::Limit("the number of chunks"))
     }
@@ -256,7 +260,7 @@ impl<'a> Walk<'a> {
     }
 
     fn streams_of(&mut self, chunk: &Located) -> Result<&mut Streams, Error> {
-        let id = u32::try_from(chunk.header.label.subject);
+        let id = u32::try_from(chunk.header.label.image());
         let id = ImageId(id.map_err(|_| chunk.damaged("a chunk names no possible image"))?);
         if self.streams.len() >= limits::IMAGES && !self.streams.contains_key(&id) {
             return Err(Error::Limit("the number of processes"));
@@ -310,7 +314,7 @@ impl<'a> Walk<'a> {
                 children: Vec::new(),
                 batches: streams.events,
                 snapshots: streams.snapshots,
-                notes: streams.notes,
+                notes: streams.notes.into_iter().map(|Batch(chunk)| NoteBatch(chunk)).collect(),
             };
             if image.parent() >= Some(id) {
                 return Err(opening.0.damaged("an image comes from a later one"));

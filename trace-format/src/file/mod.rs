@@ -1,12 +1,13 @@
 //! The trace file: a short preamble, then chunks that are compressed and checksummed one by one.
 //!
-//! Nothing points forwards and there is no table at the end, so every prefix of a trace is a trace.
+//! Nothing points forwards, so every prefix of a trace is a trace.
 //! [`Trace`] reads one. An [`Encoder`] makes [`Chunk`]s on any thread, and a [`Writer`] appends them.
 
 mod archive;
 mod chunk;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 mod contents;
+mod directory;
 mod error;
 mod frames;
 mod image;
@@ -18,6 +19,7 @@ mod records;
 #[allow(missing_docs, reason = "rkyv derives undocumented resolver fields")]
 mod snapshot;
 mod source;
+mod topics;
 mod trace;
 mod writer;
 
@@ -25,11 +27,12 @@ pub use chunk::{Chunk, Encoder, Record};
 pub use contents::{ContentHash, Contents, PIECE_SIZE, Piece, PieceHash};
 pub use error::Error;
 pub use frames::{Frames, append_frame};
-pub use image::{Batch, Image};
+pub use image::{Batch, Image, NoteBatch};
 pub use index::{Condition, Sizes};
 pub use pack::pack;
 pub use records::*;
 pub use snapshot::{Block, OpenSnapshot, PageRun, Paginator, Snapshot, SnapshotContents};
+pub use topics::Topics;
 pub use trace::Trace;
 pub use writer::Writer;
 

@@ -6,7 +6,7 @@ use std::os::unix::fs::FileExt;
 
 use rkyv::util::AlignedVec;
 
-use super::chunk::{Chunk, Header};
+use super::chunk::{Chunk, HEADER_SIZE, Header};
 use super::{Error, Frames, frames};
 use crate::frame::Stream;
 
@@ -47,6 +47,14 @@ impl Source {
             io::ErrorKind::UnexpectedEof => Error::CutShort { offset },
             _ => error.into(),
         })
+    }
+
+    /// Reads the header at `offset`.
+    pub fn locate(&self, offset: u64) -> Result<Located, Error> {
+        let mut bytes = [0; HEADER_SIZE];
+        self.read(offset, &mut bytes)?;
+        let header = Header::parse(&bytes).map_err(|cause| Error::Damaged { offset, cause })?;
+        Ok(Located { offset, header })
     }
 
     pub fn chunk(&self, located: &Located) -> Result<Chunk, Error> {

@@ -14,8 +14,8 @@ use rkyv::util::AlignedVec;
 use super::index::{self, Index};
 use super::source::{Located, Source};
 use super::{
-    Batch, Chunk, Condition, Description, Error, Exposure, Frames, Image, MAGIC, Outcome,
-    PREAMBLE_SIZE, Piece, PieceHash, Sizes, StoredFile, VERSION, archive,
+    Batch, Chunk, Condition, Description, Error, Exposure, Frames, Image, MAGIC, NoteBatch,
+    Outcome, PREAMBLE_SIZE, Piece, PieceHash, Sizes, StoredFile, Topics, VERSION, archive,
 };
 use crate::frame::{Stream, decode};
 use crate::{FileId, ImageId, Note};
@@ -24,8 +24,8 @@ const WRITER_PATIENCE: Duration = Duration::from_secs(3);
 
 /// A trace file, open for reading from any number of threads.
 ///
-/// Opening takes time in proportion to the number of chunks. Events and stored files are read and
-/// checked when they are asked for, so any such call may find damage.
+/// Events, notes and stored files are read and checked when they are asked for, so any such call
+/// may find damage.
 pub struct Trace {
     source: Source,
     description: Description,
@@ -113,15 +113,32 @@ impl Trace {
 
     /// The notes of an image, in order. They are decompressed as the iterator reaches them.
     pub fn notes(&self, id: ImageId) -> impl Iterator<Item = Result<Note, Error>> {
+        self.notes_about(id, Topics::all())
+    }
+
+    /// Those of [`Trace::notes`] that are about any of these topics.
+    pub fn notes_about(
+        &self,
+        id: ImageId,
+        topics: Topics,
+    ) -> impl Iterator<Item = Result<Note, Error>> {
         let batches = self.image(id).map_or(&[][..], |image| &image.notes);
-        let notes = batches.iter().flat_map(|Batch(chunk)| {
-            let note = |record| decode(record).map_err(|_| chunk.damaged("a note is malformed"));
-            match &self.source.frames(chunk, Stream::Notes) {
-                Ok(frames) => frames.iter().map(|frame| note(frame.record)).collect(),
-                Err(_) => vec![Err(chunk.damaged("a chunk of notes cannot be read"))],
-            }
-        });
+        let notes =
+            batches.iter().filter(move |batch| batch.may_cover(topics)).flat_map(move |batch| {
+                match self.read_notes(batch) {
+                    Ok(notes) => {
+                        notes.into_iter().filter(|note| topics.cover(note)).map(Ok).collect()
+                    }
+                    Err(error) => vec![Err(error)],
+                }
+            });
         self.image(id).err().map(Err).into_iter().chain(notes)
+    }
+
+    /// Reads a batch of the notes of an image.
+    pub fn read_notes(&self, NoteBatch(chunk): &NoteBatch) -> Result<Vec<Note>, Error> {
+        let note = |record| decode(record).map_err(|_| chunk.damaged("a note is malformed"));
+        self.source.frames(chunk, Stream::Notes)?.iter().map(|frame| note(frame.record)).collect()
     }
 
     /// The batch of an image's events with this index, or none past the last.

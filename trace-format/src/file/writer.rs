@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Write};
 
-use super::chunk::{Kind, Label, Record, serialize};
+use super::chunk::{HEADER_SIZE, Kind, Label, Record, serialize};
 use super::snapshot::SnapshotRecord;
 use super::{
     Chunk, Contents, Description, Encoder, Exposure, Loss, MAGIC, Outcome, PREAMBLE_SIZE,
-    PieceHash, Role, SnapshotPlace, StoredFile, VERSION,
+    PieceHash, Role, SnapshotPlace, StoredFile, VERSION, directory,
 };
 use crate::ImageId;
 use crate::frame::Stream;
@@ -21,8 +21,11 @@ pub struct Writer<W> {
     offset: u64,
     encoder: Encoder,
     pieces: HashSet<PieceHash>,
-    /// How many frames each stream has had, by the kind and subject of its chunks.
+    /// How many frames each stream has had, by the kind and image of its chunks.
     frame_counts: HashMap<(u32, u64), u64>,
+    /// The offset of the last directory, or zero, and the headers since then.
+    directory: u64,
+    unlisted: Vec<[u8; HEADER_SIZE]>,
 }
 
 impl<W: Write> Writer<W> {
@@ -35,6 +38,8 @@ impl<W: Write> Writer<W> {
             encoder: Encoder::new()?,
             pieces: HashSet::new(),
             frame_counts: HashMap::new(),
+            directory: 0,
+            unlisted: Vec::new(),
         };
         writer.record(Label::of(Kind::DESCRIPTION), description)?;
         Ok(writer)
@@ -45,10 +50,24 @@ impl<W: Write> Writer<W> {
         if chunk.piece_hash().is_some_and(|hash| !self.pieces.insert(hash)) {
             return Ok(());
         }
-        let Label { kind, subject, count, .. } = chunk.header.label;
-        if count > 0 {
-            *self.frame_counts.entry((kind.0, subject)).or_default() += u64::from(count);
+        let label = chunk.header.label;
+        if label.count > 0 {
+            let count = self.frame_counts.entry((label.kind.0, label.image())).or_default();
+            *count += u64::from(label.count);
         }
+        self.write(chunk)?;
+        self.unlisted.push(chunk.header.to_bytes());
+        if self.unlisted.len() == directory::ENTRIES {
+            let label = Label { subject: self.directory, ..Label::of(Kind::DIRECTORY) };
+            let chunk = self.encoder.encode(label, self.unlisted.as_flattened())?;
+            self.unlisted.clear();
+            self.directory = self.offset;
+            self.write(&chunk)?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, chunk: &Chunk) -> io::Result<()> {
         self.offset += chunk.header.chunk_size();
         self.out.write_all(chunk.as_bytes())
     }
@@ -116,7 +135,10 @@ impl<W: Write> Writer<W> {
     /// Writes the last chunk. Without an outcome the trace is left as one that was cut short.
     pub fn finish(mut self, outcome: Option<Outcome>) -> io::Result<W> {
         if let Some(outcome) = outcome {
-            self.record(Label { start: self.offset, ..Label::of(Kind::OUTCOME) }, &outcome)?;
+            let label =
+                Label { subject: self.directory, start: self.offset, ..Label::of(Kind::OUTCOME) };
+            let chunk = self.encoder.encode(label, &serialize(&outcome)?)?;
+            self.write(&chunk)?;
         }
         self.flush()?;
         Ok(self.out)
@@ -126,7 +148,7 @@ impl<W: Write> Writer<W> {
         if frames.is_empty() {
             return Ok(());
         }
-        let start = self.frame_counts.get(&(label.kind.0, label.subject)).copied().unwrap_or(0);
+        let start = self.frame_counts.get(&(label.kind.0, label.image())).copied().unwrap_or(0);
         let chunk = self.encoder.encode_frames(Label { start, ..label }, stream, frames)?;
         self.append(&chunk)
     }

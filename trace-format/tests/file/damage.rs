@@ -14,7 +14,7 @@ use crate::sample::{self, facts, notes, open, started};
 const MEMORY_CAP: u64 = 1 << 30;
 
 /// Where each chunk starts, and where the last ends, by the specification alone.
-fn boundaries(bytes: &[u8]) -> Vec<usize> {
+pub fn boundaries(bytes: &[u8]) -> Vec<usize> {
     let next = |&at: &usize| {
         Some(at + 40 + u32::from_le_bytes(*bytes.get(at + 24..)?.first_chunk()?) as usize)
     };
@@ -22,7 +22,7 @@ fn boundaries(bytes: &[u8]) -> Vec<usize> {
 }
 
 /// Gives a chunk another header and body, with checksums that hold.
-fn forge(bytes: &[u8], chunk: usize, change: impl FnOnce(&mut [u8], &mut Vec<u8>)) -> Vec<u8> {
+pub fn forge(bytes: &[u8], chunk: usize, change: impl FnOnce(&mut [u8], &mut Vec<u8>)) -> Vec<u8> {
     let [start, end] = [chunk, chunk + 1].map(|index| boundaries(bytes)[index]);
     let mut header = bytes[start..start + 40].to_vec();
     let mut body = zstd::decode_all(&bytes[start + 40..end]).unwrap();

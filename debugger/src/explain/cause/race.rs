@@ -2,6 +2,7 @@
 
 use backspool_replayer::WatchKind;
 use backspool_replayer::detour::Touch;
+use backspool_trace_format::file::Topics;
 use backspool_trace_format::{NoteKind, ThreadId};
 
 use super::Turning;
@@ -93,7 +94,8 @@ impl Turning<'_> {
     /// between its load and its store. Chaos acts that out by putting the loaded value back.
     pub(super) fn stale_load(&self, timeline: &mut Timeline) -> Result<Option<Finding>> {
         let next = at_ticks(self.position.ticks.0.saturating_add(2));
-        let stale = timeline.history().between(self.position, next).iter().find_map(|note| {
+        let notes = timeline.history().notes();
+        let stale = notes.between(Topics::STALE_LOADS, self.position, next).find_map(|note| {
             match note.kind {
                 NoteKind::StaleLoad(span) => Some((note.position, note.thread, span)),
                 _ => None,

@@ -11,7 +11,7 @@ use backspool_trace_format::{Address, Note, Position};
 
 use super::{Breakpoint, BreakpointId, Trigger, exceptions};
 use crate::session::search::{Audience, comes_before};
-use crate::session::{Focus, Notice, Reason, Result, Stop, Timeline};
+use crate::session::{ExceptionKind, Focus, Notice, Reason, Result, Stop, Timeline};
 use crate::stack::Frame;
 
 /// The first position after `position`.
@@ -48,14 +48,11 @@ impl Timeline {
             .values()
             .any(|breakpoint| matches!(breakpoint.spec.trigger, Trigger::Exception(_)));
         let last = Position { pc: Address(u64::MAX), ..self.replay().end() };
+        let between = |from, to| self.history().notes().between(ExceptionKind::TOPICS, from, to);
         let note = match direction {
             _ if !has_filters => self.failure_note.iter().flatten().find(is_due),
-            Direction::Forward => {
-                self.history().between(just_after(here), last).iter().find(is_due)
-            }
-            Direction::Backward => {
-                self.history().between(Position::default(), here).iter().rfind(is_due)
-            }
+            Direction::Forward => between(just_after(here), last).find(is_due),
+            Direction::Backward => between(Position::default(), here).rfind(is_due),
         };
         let gaps = self.breakpoints.all.values().flat_map(|it| it.numbering.appointments());
         gaps.chain(note.map(|note| note.position))
@@ -149,7 +146,8 @@ impl Timeline {
         let (history, here) = (self.target.history.clone(), self.position());
         // The failure need not be among the notes.
         let failure = self.failure_note.clone().flatten().filter(|note| note.position == here);
-        for note in history.between(here, just_after(here)).iter().chain(&failure) {
+        let notes = history.notes().between(ExceptionKind::TOPICS, here, just_after(here));
+        for note in notes.chain(&failure) {
             if !self.is_due(direction, note, audience) {
                 continue;
             }

@@ -11,6 +11,7 @@
 //! - If that panic only passes on the death of another thread, such as `join().unwrap()` does, the
 //!   choice moves to the thread that died.
 
+use backspool_trace_format::file::Topics;
 use backspool_trace_format::{Ending, Mark, Note, NoteKind, ThreadId};
 
 use super::test_output::{FailedTest, first_failed_test};
@@ -64,19 +65,16 @@ pub(in crate::session) fn choose<'a>(
                     .or_else(|| panics(history).rfind(|note| ended_its_thread(history, note)))?,
             }
         }
-        Ending::Exited(status) => {
-            let go_panic = history.marks().rfind(|(_, mark)| *mark == Mark::GoPanic);
-            match go_panic {
-                Some((note, _)) if status == GO_PANIC_STATUS => note,
-                _ => panics(history).find(|note| ended_its_thread(history, note))?,
-            }
-        }
+        Ending::Exited(status) => match history.panics(Mark::GoPanic).next_back() {
+            Some(note) if status == GO_PANIC_STATUS => note,
+            _ => panics(history).find(|note| ended_its_thread(history, note))?,
+        },
     };
     Some(first_cause(history, culprit, witness))
 }
 
 fn panics(history: &History) -> impl DoubleEndedIterator<Item = &Note> {
-    history.marks().filter(|(_, mark)| *mark == Mark::Panic).map(|(note, _)| note)
+    history.panics(Mark::Panic)
 }
 
 /// Whether `panic` was the last one of a thread that then ended.
@@ -100,7 +98,7 @@ fn cause_of_abort<'a>(
     })?;
     let mut stack_has = |parts: &[&str]| witness.stack_has(last, parts);
     let said = |words: &str| {
-        history.notes().iter().skip_while(|other| other.sequence <= note.sequence).any(|other| {
+        history.notes().after(Topics::TEXT, note.sequence).any(|other| {
             matches!(&other.kind, NoteKind::Output { text, .. }
                 if String::from_utf8_lossy(text).contains(words))
         })

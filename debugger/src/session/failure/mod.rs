@@ -7,6 +7,7 @@ mod test_output;
 
 use std::fmt;
 
+use backspool_trace_format::file::Topics;
 use backspool_trace_format::{Ending, Mark, Note, NoteKind, Position, ThreadId};
 
 use super::{Result, Timeline, View, Written};
@@ -51,6 +52,9 @@ pub enum ExceptionKind {
 }
 
 impl ExceptionKind {
+    /// The topics of the notes that can tell of one.
+    pub const TOPICS: Topics = Topics::MARKS.union(Topics::SIGNALS).union(Topics::LIFE);
+
     /// The kind of exception that a note tells of, if it tells of one.
     pub fn of(note: &Note) -> Option<Self> {
         Some(match note.kind {
@@ -162,7 +166,7 @@ impl View<'_> {
                 let argument = registers.get(self.target.architecture().argument_registers()[0]);
                 let text =
                     argument.map(|at| self.target.read_c_string(Address(at), ASSERTION_LIMIT));
-                exception.message = text.map(|text| String::from_utf8_lossy(&text).into_owned());
+                exception.message = text.map(String::from_utf8_lossy_owned);
             }
             NoteKind::Ended(_) => {
                 let crash = Crash::diagnose(

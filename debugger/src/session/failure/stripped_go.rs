@@ -12,9 +12,7 @@ const PANIC_STATUS: u8 = 2;
 impl Timeline {
     /// The note that such a panic would have had. The timeline is left anywhere.
     pub(super) fn unmarked_go_panic(&mut self) -> Option<Note> {
-        let history = self.target.history.clone();
-        let ending = NoteKind::Ended(Ending::Exited(PANIC_STATUS));
-        history.notes().iter().rfind(|note| note.kind == ending)?;
+        (self.history().ending()?.1 == Ending::Exited(PANIC_STATUS)).then_some(())?;
         let entries =
             ["runtime.fatalpanic", "runtime.gopanic"].map(|it| self.modules.address_of(it));
         entries[0]?;
@@ -25,7 +23,7 @@ impl Timeline {
             matches!(found, Ok(Found::Sites(_))).then_some(())?;
         }
         let (position, thread) = (self.position(), self.running_thread());
-        let before = history.notes().iter().rfind(|note| note.position <= position)?;
+        let before = self.history().notes().around(position).0?;
         Some(Note { position, thread, kind: NoteKind::Mark(Mark::GoPanic), ..before.clone() })
     }
 }

@@ -1,8 +1,9 @@
 //! What a program printed about its failure.
 
+use backspool_trace_format::file::Topics;
 use backspool_trace_format::{Mark, Note, NoteKind, OutputStream, Sequence};
 
-use crate::session::{History, Written};
+use crate::session::{History, Notes, Written};
 
 /// The first test that the harness reported as failed.
 #[derive(Debug, PartialEq)]
@@ -25,10 +26,13 @@ struct Transcript {
 
 impl Transcript {
     /// The text that `notes` hold, and then what `last` adds to it.
-    fn of(notes: &[Note], last: &[Written], wanted: OutputStream) -> Self {
-        let noted = notes
-            .iter()
-            .take_while(|note| last.first().is_none_or(|it| note.sequence < it.sequence));
+    fn of<'a>(
+        notes: impl Iterator<Item = &'a Note>,
+        last: &'a [Written],
+        wanted: OutputStream,
+    ) -> Self {
+        let noted =
+            notes.take_while(|note| last.first().is_none_or(|it| note.sequence < it.sequence));
         let noted = noted.filter_map(|note| match &note.kind {
             NoteKind::Output { stream, text, .. } => Some((*stream, text, note.sequence)),
             _ => None,
@@ -51,16 +55,15 @@ impl Transcript {
 
 /// What Go printed for a panic, which it does only for the last.
 pub(super) fn go_panic_message(history: &History, panic: &Note) -> Option<String> {
-    let last = history.marks().rfind(|(_, mark)| *mark == Mark::GoPanic);
-    last.is_none_or(|(last, _)| last == panic).then_some(())?;
-    let later = history.notes().partition_point(|note| note.sequence <= panic.sequence);
-    let stderr = Transcript::of(&history.notes()[later..], &[], OutputStream::Stderr).text;
+    history.panics(Mark::GoPanic).next_back().is_none_or(|last| last == panic).then_some(())?;
+    let later = history.notes().after(Topics::TEXT, panic.sequence);
+    let stderr = Transcript::of(later, &[], OutputStream::Stderr).text;
     Some(stderr.split_once("panic: ")?.1.split("\n\n").next()?.to_owned())
 }
 
-pub(super) fn first_failed_test(notes: &[Note], last: &[Written]) -> Option<FailedTest> {
-    let stdout = Transcript::of(notes, last, OutputStream::Stdout);
-    let stderr = Transcript::of(notes, last, OutputStream::Stderr);
+pub(super) fn first_failed_test(notes: &Notes, last: &[Written]) -> Option<FailedTest> {
+    let stdout = Transcript::of(notes.about(Topics::TEXT), last, OutputStream::Stdout);
+    let stderr = Transcript::of(notes.about(Topics::TEXT), last, OutputStream::Stderr);
     let (_, summary) = stdout.text.rsplit_once("\nfailures:\n")?;
     let names = summary.lines().map_while(|line| line.strip_prefix("    "));
     let failed = names.map(|name| {

@@ -4,7 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use backspool_replayer::{self as replayer, Direction, ProbeId};
-use backspool_trace_format::{NoteKind, Position};
+use backspool_trace_format::Position;
+use backspool_trace_format::file::Topics;
 
 use super::{MOST_MOMENTS, Moment, QUESTION};
 use crate::session::lifetime::Return;
@@ -65,8 +66,8 @@ impl Timeline {
     /// Whether the call that was running at `began` was left by unwinding, and not by this return.
     fn was_unwound(&mut self, here: Return, began: Position) -> Result<bool> {
         let now = self.position();
-        let mut notes = self.history().between(began, now).iter();
-        if !notes.any(|note| note.thread == here.thread && matches!(note.kind, NoteKind::Mark(_))) {
+        let notes = self.history().notes();
+        if !notes.between(Topics::MARKS, began, now).any(|note| note.thread == here.thread) {
             return Ok(false);
         }
         let calls = here.sites(Direction::Backward);

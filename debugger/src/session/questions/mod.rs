@@ -13,6 +13,7 @@ mod writes;
 use std::fmt;
 use std::sync::Arc;
 
+use backspool_trace_format::file::Topics;
 use backspool_trace_format::{Position, ThreadId};
 pub use question::{Question, QuestionForm};
 use serde::ser::{Serialize, SerializeStruct, Serializer};
@@ -82,7 +83,7 @@ impl Timeline {
                 )
             }
             Question::Output { text } => {
-                self.output_lines(self.target.history.clone().notes(), text)
+                self.output_lines(self.target.history.clone().notes().about(Topics::OUTPUT), text)
             }
             Question::Exceptions {} => self.exceptions(),
             Question::Events {} => self.nearby_events(),
@@ -91,7 +92,10 @@ impl Timeline {
 
     fn exceptions(&mut self) -> Result<Vec<Moment>> {
         let history = self.target.history.clone();
-        let notes = history.notes().iter().filter(|note| ExceptionKind::of(note).is_some());
+        let notes = history
+            .notes()
+            .about(ExceptionKind::TOPICS)
+            .filter(|note| ExceptionKind::of(note).is_some());
         let mut moments = Vec::new();
         for note in notes.take(MOST_MOMENTS + 1) {
             self.seek(note.position)?;

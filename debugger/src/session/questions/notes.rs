@@ -2,6 +2,7 @@
 
 use std::ops::ControlFlow;
 
+use backspool_trace_format::file::Topics;
 use backspool_trace_format::{EventKind, Note, NoteKind, OutputStream, Position, ThreadId};
 
 use super::{MOST_MOMENTS, Moment};
@@ -19,7 +20,7 @@ impl Timeline {
         };
         self.seek(first.position)?;
         let (mut moments, mut thread) = (Vec::new(), self.running_thread());
-        for note in self.history().between(first.position, last.position) {
+        for note in self.history().notes().between(Topics::all(), first.position, last.position) {
             moments.extend(
                 in_words(note).map(|text| self.bare_moment(note.position, note.thread, text)),
             );
@@ -35,7 +36,11 @@ impl Timeline {
     }
 
     /// A line's moment is that of the write that holds its first byte.
-    pub(super) fn output_lines(&mut self, notes: &[Note], wanted: &str) -> Result<Vec<Moment>> {
+    pub(super) fn output_lines<'a>(
+        &mut self,
+        notes: impl Iterator<Item = &'a Note> + Clone,
+        wanted: &str,
+    ) -> Result<Vec<Moment>> {
         let (mut found, mut unfinished) = (Vec::new(), [None, None]);
         let mut finish = |(position, thread, line): (Position, ThreadId, Vec<u8>)| {
             let line = String::from_utf8_lossy(&line);

@@ -176,8 +176,7 @@ impl Timeline {
             }
             let is_inside =
                 instruction.has_rep_prefix() || offset < instruction.memory_size().size() as u64;
-            Some(Holder::Memory(Address(address(operand)?.wrapping_add(offset))))
-                .filter(|_| is_inside)
+            is_inside.then_some(Holder::Memory(Address(address(operand)?.wrapping_add(offset))))
         };
         let stack = Address(value(Register::RSP)?);
         match (instruction.mnemonic(), holder) {

@@ -1,12 +1,14 @@
 //! The whole recording at a glance, for drawing a timeline. It needs no replay.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
-use backspool_trace_format::{Note, NoteKind};
+use backspool_trace_format::NoteKind;
+use backspool_trace_format::file::Topics;
 use serde::Serialize;
 
 use super::{MOST_MOMENTS, Moment};
-use crate::session::{Exception, Result, ThreadLife, Timeline};
+use crate::session::{Exception, ExceptionKind, Result, ThreadLife, Timeline};
 
 /// A thread has at most one moment in each of so many equal parts of the recording.
 const PARTS: f64 = 200.0;
@@ -40,19 +42,16 @@ struct Lane {
 impl Timeline {
     /// The overview. It has the failure once that has been visited.
     pub fn overview(&mut self) -> Result<Overview> {
-        let has_text =
-            |note: &&Note| matches!(&note.kind, NoteKind::Output { text, .. } if !text.is_empty());
-        let writes = self.history().notes().iter().rev().filter(has_text).take(MOST_MOMENTS);
-        let mut writes: Vec<Note> = writes.cloned().collect();
-        writes.reverse();
-        let output = self.output_lines(&writes, "")?;
+        let history = self.target.history.clone();
+        let writes = Vec::from_iter(history.notes().about(Topics::TEXT).rev().take(MOST_MOMENTS));
+        let output = self.output_lines(writes.iter().rev().copied(), "")?;
         let (start, end) = (self.replay().start(), self.replay().end());
         let (start_seconds, end_seconds) = (self.seconds_at(start), self.seconds_at(end));
         let mut running: BTreeMap<_, BTreeMap<u32, Moment>> = BTreeMap::new();
-        let notes =
-            self.history().notes().iter().filter(|note| (start..=end).contains(&note.position));
+        let notes = history.notes().sample(2 * PARTS as usize, Topics::THREADS);
+        let notes = notes.filter(|note| (start..=end).contains(&note.position));
         for note in notes.filter(|note| note.kind != NoteKind::ThreadEnded) {
-            let part = PARTS * (self.seconds_at(note.position) - start_seconds)
+            let part = PARTS * (Duration::from_nanos(note.time).as_secs_f64() - start_seconds)
                 / (end_seconds - start_seconds);
             let moment = || self.bare_moment(note.position, note.thread, String::new());
             running.entry(note.thread).or_default().entry(part as u32).or_insert_with(moment);
@@ -73,7 +72,7 @@ impl Timeline {
             end_seconds: self.seconds_at(life.end.unwrap_or(end).max(start)),
             moments: running.remove(&life.id).unwrap_or_default().into_values().collect(),
         };
-        let exceptions = self.history().notes().iter().rev().filter_map(|note| {
+        let exceptions = history.notes().about(ExceptionKind::TOPICS).rev().filter_map(|note| {
             Some(self.bare_moment(note.position, note.thread, Exception::of(note)?.to_string()))
         });
         let exceptions = exceptions.take(MOST_MOMENTS);

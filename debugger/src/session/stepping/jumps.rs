@@ -20,7 +20,7 @@ const WINDOWS: [u64; 4] = [1 << 16, 1 << 22, 1 << 28, u64::MAX];
 fn entry_of(frame: &Frame) -> Option<Address> {
     let entry = frame.function.as_ref().map(|function| function.physical().entry());
     let entry = entry.or_else(|| Some(frame.symbol()?.address))?;
-    Some(frame.module()?.address(entry)).filter(|_| frame.physical.kind == FrameKind::Call)
+    (frame.physical.kind == FrameKind::Call).then_some(frame.module()?.address(entry))
 }
 
 impl Timeline {
