@@ -82,7 +82,7 @@ impl Extended {
     fn normalise(&mut self) {
         self.0[5..X87_CONTROL.end].fill(0);
         self.0[MXCSR][2..].copy_from_slice(&[0, 0, 0xff, 0xff, 0, 0]);
-        for register in self.0[X87_REGISTERS].chunks_exact_mut(16) {
+        for register in self.0[X87_REGISTERS].as_chunks_mut::<16>().0 {
             register[10..].fill(0);
         }
         self.0[XMM.end..YMM_UPPER.start].fill(0);

@@ -27,7 +27,7 @@ enum Kind {
 /// Fails unless this user is at the other end.
 pub fn check_peer(stream: &UnixStream) -> io::Result<()> {
     let is_own = stream.peer_cred()?.uid() == geteuid().as_raw();
-    is_own.then_some(()).ok_or(io::Error::other("another user is at the other end"))
+    is_own.ok_or(io::Error::other("another user is at the other end"))
 }
 
 impl Listener {

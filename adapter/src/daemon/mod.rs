@@ -80,7 +80,7 @@ pub async fn serve(
 }
 
 async fn keep_house(pool: &Arc<Pool>) {
-    for round in 0_u64.. {
+    for round in 0..=u64::MAX {
         let is_due = round.is_multiple_of(ROUNDS_WHEN_IDLE);
         if is_due || pool.is_busy() {
             let pool = pool.clone();

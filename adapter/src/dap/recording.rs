@@ -108,7 +108,7 @@ pub fn record(
         thread::sleep(POLL_INTERVAL);
     }
     let is_written = trace.metadata().is_ok_and(|file| file.len() > 0);
-    is_written.then_some(()).ok_or(RequestError::NotRecorded)
+    is_written.ok_or(RequestError::NotRecorded)
 }
 
 fn relay(

@@ -29,7 +29,7 @@ impl Adapter {
         let turns = self.library.turns().filter(|_| self.session.0.is_some() && !is_free);
         let tell = |text: &str| self.client.print("console", text);
         let is_taken = turns.is_none_or(|turns| turns.take(&self.interruptions.control, &tell));
-        is_taken.then_some(()).ok_or(RequestError::Cancelled)
+        is_taken.ok_or(RequestError::Cancelled)
     }
 
     /// Gives up the turn and its workers, if it is over.

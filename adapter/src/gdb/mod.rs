@@ -61,7 +61,7 @@ struct Inferior {
 /// Fails if gdb cannot be served this session.
 pub fn check(session: &Session) -> Result<(), Error> {
     let is_supported = session.view().target.architecture() == Architecture::X86_64;
-    is_supported.then_some(()).ok_or(Error::Architecture)
+    is_supported.ok_or(Error::Architecture)
 }
 
 /// Serves one gdb until it leaves. `control` must be the one that the session was opened with.

@@ -175,14 +175,15 @@ fn vector_state(area: &[u8]) -> Option<Vec<u8>> {
 fn read_mappings(contents: &[u8]) -> Option<Vec<RawMapping>> {
     let (count, page_size) = (usize::try_from(contents.u64_at(0)?).ok()?, contents.u64_at(8)?);
     let (table, paths) = contents.get(16..)?.split_at_checked(count.checked_mul(24)?)?;
-    let mappings =
-        table.chunks_exact(24).zip(paths.split(|&byte| byte == 0)).filter_map(|(entry, path)| {
+    let mappings = table.as_chunks::<24>().0.iter().zip(paths.split(|&byte| byte == 0)).filter_map(
+        |(entry, path)| {
             let span = Span::between(Address(entry.u64_at(0)?), Address(entry.u64_at(8)?));
             Some(RawMapping {
                 span,
                 offset: entry.u64_at(16)?.checked_mul(page_size)?,
                 path: path_from(path),
             })
-        });
+        },
+    );
     Some(mappings.collect())
 }

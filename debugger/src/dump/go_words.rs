@@ -21,7 +21,7 @@ pub(super) fn panic_message(target: &dyn Target, frame: &Frame) -> Option<String
     (kind == STRING).then_some(())?;
     let mut text = vec![0; (read(string + 8)?.0 as usize).min(MESSAGE_LIMIT)];
     target.read_exact(read(string)?, &mut text).ok()?;
-    Some(String::from_utf8_lossy(&text).into_owned())
+    Some(String::from_utf8_lossy_owned(text))
 }
 
 /// The runtime keeps the last that it printed before dying in a ring, for tools like this.

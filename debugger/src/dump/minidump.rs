@@ -59,7 +59,7 @@ impl<'file> Minidump<'file> {
     fn new(bytes: &'file Bytes) -> Option<Self> {
         let mut dump = Self { bytes, streams: HashMap::new(), reach: Cell::new(0) };
         let directory = dump.at(bytes.u32_at(12)?.into(), u64::from(bytes.u32_at(8)?) * 12);
-        for entry in directory.chunks_exact(12).take(ENTRY_LIMIT) {
+        for entry in directory.as_chunks::<12>().0.iter().take(ENTRY_LIMIT) {
             let contents = dump.located(entry, 4)?;
             dump.streams.entry(entry.u32_at(0)?).or_insert(contents);
         }
@@ -92,9 +92,7 @@ impl<'file> Minidump<'file> {
 
     fn string(&self, offset: u64, limit: usize) -> Option<String> {
         let size = self.at(offset, 4).u32_at(0)?.min(2 * limit as u32);
-        let units = self.at(offset + 4, size.into());
-        let units: Vec<u16> = units.chunks_exact(2).filter_map(|unit| unit.u16_at(0)).collect();
-        Some(String::from_utf16_lossy(&units))
+        Some(String::from_utf16le_lossy(&self.at(offset + 4, size.into())))
     }
 
     fn architecture(&self) -> Result<Architecture, DumpError> {
@@ -177,7 +175,7 @@ impl<'file> Minidump<'file> {
         // The large list has a count and one offset, from which its ranges follow each other.
         let large = self.stream(MEMORY_64_LIST);
         let (count, mut offset) = large.u64_at(0).zip(large.u64_at(8)).unwrap_or_default();
-        let entries = large.chunks_exact(16).skip(1).take(count as usize);
+        let entries = large.as_chunks::<16>().0.iter().skip(1).take(count as usize);
         for (start, size) in entries.filter_map(|entry| entry.u64_at(0).zip(entry.u64_at(8))) {
             regions.push(region(start, size, offset));
             offset = offset.saturating_add(size);

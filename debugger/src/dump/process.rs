@@ -77,8 +77,11 @@ impl Process {
     pub fn set_auxiliary(&mut self, bytes: &[u8]) {
         /// Linux has a few dozen kinds of entry.
         const ENTRY_LIMIT: usize = 256;
-        let entries =
-            bytes.chunks_exact(16).filter_map(|entry| Some([entry.u64_at(0)?, entry.u64_at(8)?]));
+        let entries = bytes
+            .as_chunks::<16>()
+            .0
+            .iter()
+            .filter_map(|entry| Some([entry.u64_at(0)?, entry.u64_at(8)?]));
         self.auxiliary = entries.take_while(|entry| entry[0] != 0).take(ENTRY_LIMIT).collect();
     }
 
@@ -231,7 +234,7 @@ pub(super) fn set_words(
     numbers: impl IntoIterator<Item = u16>,
     words: &[u8],
 ) {
-    for (number, word) in numbers.into_iter().zip(words.chunks_exact(8)) {
+    for (number, word) in numbers.into_iter().zip(words.as_chunks::<8>().0) {
         registers.set(number, word.u64_at(0));
     }
 }

@@ -45,7 +45,7 @@ fn plain_rust_path(name: &str) -> String {
 
 /// The type and the trait in Rust's `<Type as Trait>::item` or `<Type>::item`.
 pub(crate) fn implementation(name: &str) -> Option<(&str, Option<&str>)> {
-    let inside = split_outside_brackets(name, "::")[0].strip_prefix('<')?.strip_suffix('>')?;
+    let inside = split_outside_brackets(name, "::")[0].strip_circumfix('<', '>')?;
     let parts = split_outside_brackets(inside, " as ");
     Some((parts[0], parts.get(1).copied()))
 }

@@ -325,9 +325,8 @@ fn find_stubs(
         let slot = match architecture {
             Architecture::X86_64 => {
                 // [endbr64] [bnd] jmp [rip + displacement]
-                let jump = stub.strip_prefix(END_BRANCH).unwrap_or(stub);
-                let operand =
-                    jump.strip_prefix(&[0xf2]).unwrap_or(jump).strip_prefix(&[0xff, 0x25])?;
+                let jump = stub.trim_prefix(END_BRANCH);
+                let operand = jump.trim_prefix(&[0xf2]).strip_prefix(&[0xff, 0x25])?;
                 let next = address.wrapping_add((stub.len() - operand.len() + 4) as u64);
                 next.wrapping_add_signed(i32::from_le_bytes(*operand.first_chunk()?).into())
             }

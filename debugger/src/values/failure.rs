@@ -112,7 +112,7 @@ impl Inspector<'_> {
         let is_inherited = symbol.is_some_and(|(it, _)| STORED_WHATS.contains(&it.name.as_str()));
         let called = || {
             let text = self.target.text_from(function, base, LONGEST_MESSAGE)?;
-            Some(String::from_utf8_lossy(&text).into_owned())
+            Some(String::from_utf8_lossy_owned(text))
         };
         let constant = self.returned_constant(function).and_then(|text| self.c_string(text));
         constant.or_else(|| if is_inherited { stored() } else { called().or_else(stored) })
@@ -153,9 +153,8 @@ impl Inspector<'_> {
         const PROLOGUE: &[u8] = &[0x55, 0x48, 0x89, 0xe5, 0x48, 0x89, 0x7d, 0xf8];
         const LEA_RAX: &[u8] = &[0x48, 0x8d, 0x05];
         let code: [u8; 24] = self.read_array(function).ok()?;
-        let body = [END_BRANCH, PROLOGUE]
-            .iter()
-            .fold(&code[..], |rest, known| rest.strip_prefix(*known).unwrap_or(rest));
+        let body =
+            [END_BRANCH, PROLOGUE].iter().fold(&code[..], |rest, known| rest.trim_prefix(*known));
         let (distance, after) = body.strip_prefix(LEA_RAX)?.split_first_chunk()?;
         let next = function + (code.len() - after.len()) as u64;
         // `ret`, or `pop rbp; ret`

@@ -110,7 +110,7 @@ pub(crate) fn record(inspector: &Inspector<'_>, object: &Object) -> Fields {
     // Rust numbers a tuple's fields `__0`, and g++ calls what a lambda captured `__name`.
     if positional || object.of.name().contains("<lambda") || object.of.name().contains('…') {
         for (name, _) in &mut fields {
-            *name = name.strip_prefix("__").unwrap_or(name).to_owned();
+            *name = name.trim_prefix("__").to_owned();
         }
     }
     let title = match object.of.short_name() {

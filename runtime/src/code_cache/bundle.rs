@@ -98,8 +98,8 @@ impl Source {
         let (units, spots) = self.check(bundle).unwrap_or_default();
         // SAFETY: the checksum shows that `build` wrote these units.
         let read = |bytes: &[u8]| unsafe { bytes.as_ptr().cast::<Unit>().read_unaligned() };
-        let units = bundle[units..spots].chunks_exact(size_of::<Unit>());
-        units.filter_map(|bytes| self.start_of(&read(bytes))).collect()
+        let (units, _) = bundle[units..spots].as_chunks::<{ size_of::<Unit>() }>();
+        units.iter().filter_map(|bytes| self.start_of(&read(bytes))).collect()
     }
 
     /// Makes a bundle, given the source's bytes. Any starts will do: wrong ones are never reached.

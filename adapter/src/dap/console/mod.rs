@@ -26,7 +26,7 @@ pub enum Input<'a> {
 /// A variable may have a command's name. It wins unless the line starts with a slash, or goes on as
 /// no expression could.
 pub fn parse<'a>(line: &'a str, view: View<'_>, frame: &Frame) -> Input<'a> {
-    let text = line.strip_prefix('/').unwrap_or(line);
+    let text = line.trim_prefix('/');
     let (word, rest) = text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim()));
     let Some(command) = commands::all().find(|command| command.names.contains(&word)) else {
         return Input::Expression(line);
@@ -134,7 +134,7 @@ impl Adapter {
         &self,
         typed: &'a str,
     ) -> (Vec<(String, Option<&'static str>)>, Option<&'a str>) {
-        let text = typed.strip_prefix('/').unwrap_or(typed);
+        let text = typed.trim_prefix('/');
         let Some((word, rest)) = text.split_once(' ') else {
             let words = commands::all().filter_map(|command| {
                 let name = command.names.iter().find(|name| name.starts_with(text))?;

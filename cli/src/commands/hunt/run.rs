@@ -144,5 +144,5 @@ fn tail(mut file: File) -> std::io::Result<String> {
     file.seek(SeekFrom::Start(file.metadata()?.len().saturating_sub(SHOWN_OUTPUT)))?;
     let mut bytes = Vec::new();
     file.take(SHOWN_OUTPUT).read_to_end(&mut bytes)?;
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+    Ok(String::from_utf8_lossy_owned(bytes))
 }

@@ -129,7 +129,7 @@ fn closure(inspector: &Inspector<'_>, object: &Object) -> Shape {
     let mut record = plain::record(inspector, object);
     record.title = "closure".into();
     for (name, _) in &mut record.fields {
-        *name = name.strip_prefix("_ref__").unwrap_or(name).to_owned();
+        *name = name.trim_prefix("_ref__").to_owned();
     }
     Shape::Record(record)
 }

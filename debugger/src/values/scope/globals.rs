@@ -161,7 +161,7 @@ impl Inspector<'_> {
             enclosing: function
                 .as_ref()
                 .and_then(written_name)
-                .map_or(Vec::new(), |name| written_parts(&name)),
+                .map_or_default(|name| written_parts(&name)),
             is_absolute: name.starts_with("::"),
         };
         if let Some(function) = &function {

@@ -65,7 +65,7 @@ pub fn absolute(folder: i32, path: &[u8]) -> Vec<u8> {
         AT_FDCWD => kernel::working_folder(),
         _ => kernel::path_of(folder),
     };
-    [&folder, &b"/"[..], path.strip_prefix(b"./").unwrap_or(path)].concat()
+    [&folder, &b"/"[..], path.trim_prefix(b"./")].concat()
 }
 
 impl Image {
