@@ -31,7 +31,12 @@ pub(super) fn io(inspector: &Inspector<'_>, object: &Object) -> Result<Shape> {
     };
     let (title, fields): (_, Vec<Field>) = match word & 3 {
         0 => ("Error", fields_behind(payload("SimpleMessage", word)?)?),
-        1 => ("Custom", fields_behind(payload("Custom", word - 1)?)?),
+        1 => {
+            let custom = pointers::pointee(inspector, &payload("Custom", word - 1)?)?;
+            let error = pointers::pointee(inspector, &custom.find(inspector, "error")?)?;
+            let kind = custom.find(inspector, "kind")?;
+            ("Custom", vec![("kind".into(), kind), ("error".into(), error)])
+        }
         2 => {
             let meaning = nix::errno::Errno::from_raw((word >> 32) as i32).desc();
             (

@@ -1,7 +1,8 @@
 //! Wide and counted pointers.
 //!
-//! Debug info describes an unsized type as if its tail were one element, or an empty structure.
-//! The pointer knows better, so the type is rebuilt around the tail that it really has.
+//! Debug info gives the tail of an unsized type as an array of no length, or an empty structure.
+//! Older compilers give one element for the array. The pointer knows better, so the type is rebuilt
+//! around the tail that it really has.
 
 use super::dynamic;
 use crate::values::collection::check_extent;
@@ -74,7 +75,14 @@ pub(super) fn pointee(inspector: &Inspector<'_>, pointer: &Object) -> Result<Obj
     Ok(first.cast(&of))
 }
 
-/// Whether the last member of `of` sticks out of it, as the stand-in for a slice nearly always does.
+fn element_of_slice(of: &Type) -> Option<&Type> {
+    match of.kind() {
+        Kind::Array { element, length: Length::Unknown } => Some(element),
+        _ => None,
+    }
+}
+
+/// Whether `of` ends in a slice. One element that stands for it nearly always sticks out.
 fn is_unsized(inspector: &Inspector<'_>, of: &Type) -> bool {
     let tails = std::iter::successors(Some(of.clone()), |outer| {
         Some(outer.members().last()?.link.resolve(inspector))
@@ -84,7 +92,8 @@ fn is_unsized(inspector: &Inspector<'_>, of: &Type) -> bool {
         let (inner, Offset::Bytes(offset)) = (last.link.resolve(inspector), &last.offset) else {
             return false;
         };
-        inner.size().map(|size| size.saturating_add(*offset)) > outer.size()
+        element_of_slice(&inner).is_some()
+            || inner.size().map(|size| size.saturating_add(*offset)) > outer.size()
             || names_slice_of(&outer, &inner)
     })
 }
@@ -117,9 +126,10 @@ fn with_tail(
         Tail::Elements(length)
             if names_slice_of(of, &declared) || !is_unsized(inspector, &declared) =>
         {
+            let element = element_of_slice(&declared).unwrap_or(&declared);
             let is_text =
-                declared.name() == "u8" && arguments(of.defined_name()).last() == Some(&"str");
-            let elements = declared.array(Length::Known(length));
+                element.name() == "u8" && arguments(of.defined_name()).last() == Some(&"str");
+            let elements = element.array(Length::Known(length));
             (if is_text { Type::text(1, length, Language::Rust) } else { elements }, 1)
         }
         _ => with_tail(inspector, &declared, tail, depth + 1)?,
