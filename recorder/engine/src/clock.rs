@@ -7,7 +7,7 @@ use backspool_runtime::startup;
 use backspool_runtime::sys::{self, Result, Sysno};
 use backspool_trace_format::{Address, Span};
 use linux_raw_sys::auxvec::AT_SYSINFO_EHDR;
-use linux_raw_sys::general::CLOCK_MONOTONIC;
+use linux_raw_sys::general::{CLOCK_MONOTONIC, CLOCK_PROCESS_CPUTIME_ID};
 use object::LittleEndian as Le;
 use object::elf::{FileHeader64, SHT_DYNSYM};
 use object::read::elf::{FileHeader, Sym};
@@ -76,7 +76,16 @@ impl Clock {
 
     /// `CLOCK_MONOTONIC` in nanoseconds.
     pub fn now(&self) -> u64 {
-        let [seconds, nanoseconds] = self.read(CLOCK_MONOTONIC).unwrap_or_default();
+        self.nanoseconds(CLOCK_MONOTONIC)
+    }
+
+    /// The CPU time of this process in nanoseconds, which takes a system call.
+    pub fn cpu_time(&self) -> u64 {
+        self.nanoseconds(CLOCK_PROCESS_CPUTIME_ID)
+    }
+
+    fn nanoseconds(&self, clock: u32) -> u64 {
+        let [seconds, nanoseconds] = self.read(clock).unwrap_or_default();
         (seconds * NANOSECONDS + nanoseconds) as u64
     }
 

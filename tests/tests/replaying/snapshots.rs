@@ -81,7 +81,18 @@ fn assert_snapshots_match_replay(trace: &Arc<Trace>, image: ImageId) {
 
 #[test]
 fn a_failed_assertion_has_a_snapshot_at_it_and_one_before() {
-    let (recording, trace) = record(&Scratch::new(), &[], "assert", "900");
+    assert_snapshots_match_replay(&record_with_both_snapshots("assert"), ImageId::ROOT);
+}
+
+#[test]
+fn brief_turns_and_long_instructions_get_snapshots_too() {
+    for how in ["turns", "copies"] {
+        backspool_replayer::replay_tree(record_with_both_snapshots(how), None).unwrap();
+    }
+}
+
+fn record_with_both_snapshots(how: &str) -> Arc<Trace> {
+    let (recording, trace) = record(&Scratch::new(), &[], how, "900");
     recording.outcome.assert_code(134);
     let mark = trace
         .notes(ImageId::ROOT)
@@ -93,7 +104,7 @@ fn a_failed_assertion_has_a_snapshot_at_it_and_one_before() {
         snapshots.iter().position(|snapshot| snapshot.place.position == mark.position),
         Some(1..)
     ));
-    assert_snapshots_match_replay(&trace, ImageId::ROOT);
+    trace
 }
 
 #[test]

@@ -106,7 +106,7 @@ fn create(handoff: &Handoff, inheritance: Inheritance, mask: u64) -> Result<Runn
         schedule: Schedule::new(clock.now()),
         chaos: None,
         futexes: Default::default(),
-        snapshots: crate::snapshot::Snapshots::new(clock.now()),
+        snapshots: crate::snapshot::Snapshots::new(&clock),
         journal,
         clock,
         marks: Default::default(),

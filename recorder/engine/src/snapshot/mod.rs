@@ -10,6 +10,7 @@ use backspool_runtime::sys::{self, Sysno};
 use backspool_trace_format::{Ending, Mark, PAGE_SIZE};
 use linux_raw_sys::general::O_RDONLY;
 
+use crate::clock::Clock;
 use crate::image::Image;
 use crate::kernel::File;
 use crate::protocol::Occasion;
@@ -22,8 +23,8 @@ const SHORTEST_INTERVAL: u64 = 400 * MILLISECOND;
 const SHARE: u64 = 64;
 /// What it takes to copy a page when it is written, in nanoseconds.
 const FAULT_TIME: u64 = 1500;
-/// A longer gap between two looks was spent waiting, which a replay skips.
-const LONGEST_LOOK: u64 = MILLISECOND;
+/// How often the CPU time is read.
+const READING_INTERVAL: u64 = 50 * MILLISECOND;
 /// So many marks in a row get a copy. After that they get one as often as any other moment.
 const MARKS_IN_A_ROW: u32 = 4;
 
@@ -31,11 +32,11 @@ const MARKS_IN_A_ROW: u32 = 4;
 pub struct Snapshots {
     /// Set where the process that makes a copy would be seen by the guest.
     pub are_off: bool,
-    last_look: u64,
-    /// How long the image has computed, in nanoseconds.
+    /// The image's CPU time at the last reading, in nanoseconds. A replay skips the rest of its time.
     busy: u64,
-    /// When `busy` reaches this, it is worth asking what a copy would cost.
-    next_try: u64,
+    /// The process's CPU time when the image began.
+    cpu_at_start: u64,
+    next_reading: u64,
     last: Option<Taken>,
     /// When the last copy that `--last` can start from was taken, or the image began.
     last_anchor: u64,
@@ -80,13 +81,29 @@ impl Usage {
 }
 
 impl Snapshots {
-    pub fn new(now: u64) -> Self {
-        Self { last_look: now, last_anchor: now, next_try: SHORTEST_INTERVAL, ..Self::default() }
+    pub fn new(clock: &Clock) -> Self {
+        let (now, cpu_at_start) = (clock.now(), clock.cpu_time());
+        Self { cpu_at_start, next_reading: now + WORTHWHILE, last_anchor: now, ..Self::default() }
     }
 
     /// Starts again in the child of a fork, which has its parent's past to replay.
-    pub fn forked(&mut self, now: u64) {
-        *self = Self { has_long_past: self.is_far_from_start(), ..Self::new(now) };
+    pub fn forked(&mut self, clock: &Clock) {
+        *self = Self { has_long_past: self.is_far_from_start(), ..Self::new(clock) };
+    }
+
+    /// Brings `busy` up to date, and returns whether that was due.
+    fn read_cpu_time(&mut self, clock: &Clock, now: u64) -> bool {
+        let is_due = now >= self.next_reading;
+        if is_due {
+            self.next_reading = now + READING_INTERVAL;
+            // A `vfork` child has a clock of its own, which is behind.
+            self.busy = self.busy.max(clock.cpu_time().saturating_sub(self.cpu_at_start));
+        }
+        is_due
+    }
+
+    fn busy_since_last(&self) -> u64 {
+        self.busy - self.last.map_or(0, |last| last.busy)
     }
 
     fn is_far_from_start(&self) -> bool {
@@ -95,17 +112,17 @@ impl Snapshots {
 
     /// Whether another copy would keep within the share, going by what the last one cost.
     fn can_afford(&self, usage: Usage) -> bool {
-        let (since, cost) = match self.last {
-            None => (0, usage.pages * FAULT_TIME),
+        let cost = match self.last {
+            None => usage.pages * FAULT_TIME,
             Some(last) => {
                 // Pages that are new since then would have faulted anyway.
                 let growth = usage.pages.saturating_sub(last.usage.pages);
                 let copied =
                     (usage.faults - last.usage.faults).saturating_sub(growth).min(last.usage.pages);
-                (last.busy, last.duration + copied * FAULT_TIME)
+                last.duration + copied * FAULT_TIME
             }
         };
-        cost * SHARE <= self.busy - since
+        cost * SHARE <= self.busy_since_last()
     }
 }
 
@@ -115,10 +132,8 @@ impl Image {
         // The trace is whole without it.
         let cost =
             (!self.snapshots.are_off).then(|| self.freeze(occasion, usage.pages * PAGE_SIZE));
-        let (now, snapshots) = (self.clock.now(), &mut self.snapshots);
         let duration = cost.and_then(Result::ok).unwrap_or(0);
-        snapshots.last = Some(Taken { busy: snapshots.busy, duration, usage });
-        (snapshots.last_look, snapshots.next_try) = (now, snapshots.busy + SHORTEST_INTERVAL);
+        self.snapshots.last = Some(Taken { busy: self.snapshots.busy, duration, usage });
     }
 
     fn anchor_period(&self) -> Option<u64> {
@@ -129,22 +144,22 @@ impl Image {
     pub fn snapshot_if_due(&mut self, now: u64) {
         let period = self.anchor_period();
         let snapshots = &mut self.snapshots;
-        snapshots.busy += (now - snapshots.last_look).min(LONGEST_LOOK);
-        snapshots.last_look = now;
+        let has_news = snapshots.read_cpu_time(&self.clock, now);
         if period.is_some_and(|period| now - snapshots.last_anchor >= period) {
             snapshots.last_anchor = now;
             self.take_snapshot(Occasion::Anchor);
-        } else if snapshots.busy >= snapshots.next_try {
-            snapshots.next_try = snapshots.busy + SHORTEST_INTERVAL / 8;
-            if snapshots.can_afford(Usage::now()) {
-                snapshots.marks_in_a_row = 0;
-                self.take_snapshot(Occasion::Routine);
-            }
+        } else if has_news
+            && snapshots.busy_since_last() >= SHORTEST_INTERVAL
+            && snapshots.can_afford(Usage::now())
+        {
+            snapshots.marks_in_a_row = 0;
+            self.take_snapshot(Occasion::Routine);
         }
     }
 
     pub fn snapshot_at_mark(&mut self, mark: Mark) {
         let snapshots = &mut self.snapshots;
+        snapshots.read_cpu_time(&self.clock, self.clock.now());
         // Most throws are caught, and one that is not ends in `abort`.
         let allowed = if mark == Mark::Throw { 1 } else { MARKS_IN_A_ROW };
         if snapshots.is_far_from_start() && snapshots.marks_in_a_row < allowed {
@@ -157,6 +172,7 @@ impl Image {
     }
 
     pub fn snapshot_at_end(&mut self, ending: Ending) {
+        self.snapshots.read_cpu_time(&self.clock, self.clock.now());
         let snapshots = &self.snapshots;
         // With `--last`, the parent's past may be gone by the time that the trace is written.
         let may_lose_past = self.anchor_period().is_some();

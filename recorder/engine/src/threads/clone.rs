@@ -346,7 +346,7 @@ impl Running {
         (thread.pid, thread.tid, thread.robust_list) = (pid, pid, Address(0));
         thread.tid_word = request.address_if(CLONE_CHILD_CLEARTID, request.child_tid);
         image.journal.reopen(child);
-        image.snapshots.forked(image.clock.now());
+        image.snapshots.forked(&image.clock);
         image.machine.skip_new_starts();
         image.note_start(Origin::Fork(parent));
         image.start_chaos();

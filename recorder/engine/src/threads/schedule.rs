@@ -23,6 +23,8 @@ const SPINNERS_BUDGET: u64 = 1 << 8;
 const CALL_COST: u64 = 256;
 /// How long a thread runs while others wait, in nanoseconds.
 const TURN: u64 = 1_000_000;
+/// Each turn has a new budget, so brief ones never spend it. After so many, one begins with a look.
+const TURNS_WITHOUT_LOOK: u32 = 32;
 const HEARTBEAT: u64 = 10_000_000;
 
 pub struct Schedule {
@@ -31,6 +33,7 @@ pub struct Schedule {
     contended_since: Option<u64>,
     last_heartbeat: u64,
     looks: Looks,
+    turns_since_look: u32,
     calls: u64,
     random: Random,
 }
@@ -43,6 +46,7 @@ impl Schedule {
             contended_since: None,
             last_heartbeat: now,
             looks,
+            turns_since_look: 0,
             calls: 0,
             random,
         }
@@ -118,6 +122,10 @@ impl Running {
         }
         (image.schedule.contended_since, image.schedule.looks) = Default::default();
         image.renew_budget();
+        image.schedule.turns_since_look += 1;
+        if image.schedule.turns_since_look >= TURNS_WITHOUT_LOOK {
+            image.schedule.next_look = Ticks(0);
+        }
         image.note_choice(image.thread().id.0.into());
     }
 
@@ -131,6 +139,10 @@ impl Running {
             self.publish_features();
         }
         self.snapshot_if_due(now);
+        if core::mem::take(&mut self.schedule.turns_since_look) >= TURNS_WITHOUT_LOOK {
+            // The turn has only just begun.
+            return;
+        }
         let turn = self.chaotic_turn().unwrap_or(TURN);
         let image = &mut **self;
         let is_contended = image.is_contended();
