@@ -187,7 +187,7 @@ impl Shared {
         let Timeline { image, start, end, settings, .. } = &*self.timeline;
         let trace = self.timeline.trace();
         let notes = trace.notes_about(*image, Topics::HEARTBEATS);
-        let notes = notes.take_while(|_| !self.control.is_cancelled());
+        let notes = notes.take_while(|_| self.await_turn().is_ok());
         let heartbeats: Vec<Position> = (notes.map_while(|note| note.ok()))
             .filter(|note| note.position > *start)
             .map(|note| note.position)

@@ -13,6 +13,9 @@ type Cursor = (usize, usize);
 
 const START: Cursor = (0, 0);
 const END: Cursor = (usize::MAX, 0);
+/// A sample is about as large as the smaller of these.
+const SAMPLED_BATCHES: usize = 400;
+const SAMPLED_NOTES: usize = 200_000;
 
 /// Each query gives the notes that are about any of its topics, in order.
 pub struct Notes {
@@ -54,12 +57,24 @@ impl Notes {
         (self.run(all, START, here).next_back(), self.run(all, here, END).next())
     }
 
-    /// All the notes of at least `count` batches that are evenly spread, and of those that cover `topics`.
-    pub fn sample(&self, count: usize, topics: Topics) -> impl Iterator<Item = &Note> {
-        let stride = (self.read.len() / count).max(1);
+    /// All the notes of batches that are evenly spread, and of those that cover `topics`.
+    pub fn sample(&self, topics: Topics) -> impl Iterator<Item = &Note> {
+        let count: usize = self.batches().iter().map(NoteBatch::count).sum();
+        let stride = (self.read.len() / SAMPLED_BATCHES).max(count / SAMPLED_NOTES).max(1);
         let batches = self.batches().iter().enumerate();
         let chosen = batches.filter(move |(index, it)| index % stride == 0 || it.may_cover(topics));
         chosen.flat_map(|(index, _)| self.batch(index))
+    }
+
+    /// Those in or next to a batch that covers `landmarks`.
+    pub fn near(&self, topics: Topics, landmarks: Topics) -> impl Iterator<Item = &Note> + Clone {
+        let batches = self.batches();
+        let is_near = move |&index: &usize| {
+            let around = &batches[index.saturating_sub(1)..batches.len().min(index + 2)];
+            around.iter().any(|batch| batch.may_cover(landmarks))
+        };
+        let near = (0..batches.len()).filter(is_near);
+        near.flat_map(move |index| self.run(topics, (index, 0), (index, batches[index].count())))
     }
 
     fn batches(&self) -> &[NoteBatch] {
@@ -171,6 +186,7 @@ mod tests {
         let (_, notes) = written(4096);
         assert_eq!(notes.around(at(1001)).0.unwrap().position, at(1001));
         assert_eq!(notes.about(Topics::LIFE).count(), 1);
+        assert_eq!(notes.near(Topics::HEARTBEATS, Topics::LIFE).count(), 7);
         assert!(notes.read.iter().filter_map(OnceLock::get).count() < 16);
     }
 }

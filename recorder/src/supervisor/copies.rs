@@ -18,14 +18,20 @@ const SHARE: u64 = 100;
 /// Writing a copy takes about 2% of an image's life if it has lived this long for each byte.
 const NANOSECONDS_OF_LIFE_PER_BYTE: u64 = 80;
 
+/// A panic is marked after its hook, which may take this many nanoseconds to print a backtrace.
+const LONGEST_HOOK: u64 = 300_000_000;
+
 /// Oldest first.
 #[derive(Default)]
 pub struct Copies(Vec<Copy>);
 
 impl Copies {
-    /// Whether it is a failure, or the copy from which the first step back from one starts.
+    /// Whether it is a failure, or a copy from which the first step back from one may start.
     fn serves_failure(&self, index: usize) -> bool {
-        self.0[index..].iter().take(2).any(|copy| copy.frozen.occasion == Occasion::Failure)
+        let is_failure = |copy: &Copy| copy.frozen.occasion == Occasion::Failure;
+        self.0[index..].iter().take(2).any(is_failure)
+            || matches!(&self.0[index..], [_, next, then, ..]
+                if is_failure(then) && then.frozen.time < next.frozen.time + LONGEST_HOOK)
     }
 
     pub fn add(&mut self, frozen: Frozen, socket: OwnedFd) {
@@ -44,7 +50,10 @@ impl Copies {
             gap as f64 / (times[last].saturating_sub(times[index]) as f64).sqrt()
         };
         if spare.len() >= allowed {
-            let victim = spare.into_iter().min_by(|&one, &other| loss(one).total_cmp(&loss(other)));
+            // The one before the newest may yet serve a failure.
+            let victims =
+                spare.iter().copied().filter(|&it| it + 1 < last || spare.len() <= FEWEST as usize);
+            let victim = victims.min_by(|&one, &other| loss(one).total_cmp(&loss(other)));
             self.0.remove(victim.unwrap_or_default());
         }
         // Of many failures, the first and the last tend to matter.
@@ -118,13 +127,15 @@ mod tests {
 
     use super::*;
 
+    const STEP: u64 = 400_000_000;
+
     fn copies_at(failures: &[u64], resident: u64) -> Copies {
         let mut copies = Copies::default();
         for time in 1..=200 {
             let occasion =
                 if failures.contains(&time) { Occasion::Failure } else { Occasion::Routine };
             copies.add(
-                Frozen { time, occasion, resident, ..Frozen::default() },
+                Frozen { time: time * STEP, occasion, resident, ..Frozen::default() },
                 UnixStream::pair().unwrap().0.into(),
             );
         }
@@ -132,7 +143,7 @@ mod tests {
     }
 
     fn times(copies: &Copies) -> Vec<u64> {
-        copies.0.iter().map(|copy| copy.frozen.time).collect()
+        copies.0.iter().map(|copy| copy.frozen.time / STEP).collect()
     }
 
     #[test]
@@ -153,11 +164,25 @@ mod tests {
 
     #[test]
     fn after_those_of_the_failure_the_middle_one_is_written_first() {
-        let Some(Item::Snapshots { copies, .. }) = copies_at(&[200], 1).into_item(true, 200) else {
+        let Some(Item::Snapshots { copies, .. }) = copies_at(&[200], 1).into_item(true, 200 * STEP)
+        else {
             panic!()
         };
         let written = times(&Copies(copies));
         assert!(written[..2] == [200, 199] && (75..=125).contains(&written[2]), "{written:?}");
+    }
+
+    #[test]
+    fn a_copy_that_may_be_inside_a_panics_hook_is_not_the_only_one_before_it() {
+        let mut copies = copies_at(&[], 1);
+        let (time, occasion) = (200 * STEP + 1000, Occasion::Failure);
+        copies.add(
+            Frozen { time, occasion, ..Frozen::default() },
+            UnixStream::pair().unwrap().0.into(),
+        );
+        let Some(Item::Snapshots { copies, .. }) = copies.into_item(true, time) else { panic!() };
+        assert!(copies[..3].iter().all(|copy| copy.is_needed));
+        assert_eq!(times(&Copies(copies))[..3], [200, 200, 199]);
     }
 
     #[test]

@@ -92,6 +92,11 @@ impl Batch {
 pub struct NoteBatch(pub(super) Located);
 
 impl NoteBatch {
+    /// How many notes it has.
+    pub fn count(&self) -> usize {
+        self.0.header.label.count as usize
+    }
+
     /// False if none of its notes is about any of these topics.
     pub fn may_cover(&self, topics: Topics) -> bool {
         self.0.header.label.topics().intersects(topics)

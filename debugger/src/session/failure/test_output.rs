@@ -62,8 +62,22 @@ pub(super) fn go_panic_message(history: &History, panic: &Note) -> Option<String
 }
 
 pub(super) fn first_failed_test(notes: &Notes, last: &[Written]) -> Option<FailedTest> {
-    let stdout = Transcript::of(notes.about(Topics::TEXT), last, OutputStream::Stdout);
-    let stderr = Transcript::of(notes.about(Topics::TEXT), last, OutputStream::Stderr);
+    // The harness prints as a test's thread starts and ends, so a long run need not all be read.
+    let landmarks = Topics::LIFE | Topics::THREADS | Topics::PANICS;
+    let mut failed = failed_tests(notes.near(Topics::TEXT, landmarks), last)?;
+    if failed.iter().any(|test| test.reported.is_none()) {
+        failed = failed_tests(notes.about(Topics::TEXT), last)?;
+    }
+    // A `#[should_panic]` test is announced in other words, and so comes after the plain ones.
+    failed.into_iter().min_by_key(|test| (test.reported.is_none(), test.reported))
+}
+
+fn failed_tests<'a>(
+    notes: impl Iterator<Item = &'a Note> + Clone,
+    last: &'a [Written],
+) -> Option<Vec<FailedTest>> {
+    let stdout = Transcript::of(notes.clone(), last, OutputStream::Stdout);
+    let stderr = Transcript::of(notes, last, OutputStream::Stderr);
     let (_, summary) = stdout.text.rsplit_once("\nfailures:\n")?;
     let names = summary.lines().map_while(|line| line.strip_prefix("    "));
     let failed = names.map(|name| {
@@ -80,6 +94,5 @@ pub(super) fn first_failed_test(notes: &Notes, last: &[Written]) -> Option<Faile
             tid,
         }
     });
-    // A `#[should_panic]` test is announced in other words, and so comes after the plain ones.
-    failed.min_by_key(|test| (test.reported.is_none(), test.reported))
+    Some(failed.collect())
 }

@@ -48,7 +48,7 @@ impl Timeline {
         let (start, end) = (self.replay().start(), self.replay().end());
         let (start_seconds, end_seconds) = (self.seconds_at(start), self.seconds_at(end));
         let mut running: BTreeMap<_, BTreeMap<u32, Moment>> = BTreeMap::new();
-        let notes = history.notes().sample(2 * PARTS as usize, Topics::THREADS);
+        let notes = history.notes().sample(Topics::THREADS);
         let notes = notes.filter(|note| (start..=end).contains(&note.position));
         for note in notes.filter(|note| note.kind != NoteKind::ThreadEnded) {
             let part = PARTS * (Duration::from_nanos(note.time).as_secs_f64() - start_seconds)
