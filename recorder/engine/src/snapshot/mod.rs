@@ -37,6 +37,8 @@ pub struct Snapshots {
     /// The process's CPU time when the image began.
     cpu_at_start: u64,
     next_reading: u64,
+    /// When `busy` passes this, it is worth asking what a copy would cost.
+    next_try: u64,
     last: Option<Taken>,
     /// When the last copy that `--last` can start from was taken, or the image began.
     last_anchor: u64,
@@ -83,7 +85,8 @@ impl Usage {
 impl Snapshots {
     pub fn new(clock: &Clock) -> Self {
         let (now, cpu_at_start) = (clock.now(), clock.cpu_time());
-        Self { cpu_at_start, next_reading: now + WORTHWHILE, last_anchor: now, ..Self::default() }
+        let (next_reading, next_try) = (now + WORTHWHILE, SHORTEST_INTERVAL);
+        Self { cpu_at_start, next_reading, next_try, last_anchor: now, ..Self::default() }
     }
 
     /// Starts again in the child of a fork, which has its parent's past to replay.
@@ -91,19 +94,12 @@ impl Snapshots {
         *self = Self { has_long_past: self.is_far_from_start(), ..Self::new(clock) };
     }
 
-    /// Brings `busy` up to date, and returns whether that was due.
-    fn read_cpu_time(&mut self, clock: &Clock, now: u64) -> bool {
-        let is_due = now >= self.next_reading;
-        if is_due {
+    fn read_cpu_time(&mut self, clock: &Clock, now: u64) {
+        if now >= self.next_reading {
             self.next_reading = now + READING_INTERVAL;
             // A `vfork` child has a clock of its own, which is behind.
             self.busy = self.busy.max(clock.cpu_time().saturating_sub(self.cpu_at_start));
         }
-        is_due
-    }
-
-    fn busy_since_last(&self) -> u64 {
-        self.busy - self.last.map_or(0, |last| last.busy)
     }
 
     fn is_far_from_start(&self) -> bool {
@@ -122,7 +118,7 @@ impl Snapshots {
                 last.duration + copied * FAULT_TIME
             }
         };
-        cost * SHARE <= self.busy_since_last()
+        cost * SHARE <= self.busy - self.last.map_or(0, |last| last.busy)
     }
 }
 
@@ -134,6 +130,7 @@ impl Image {
             (!self.snapshots.are_off).then(|| self.freeze(occasion, usage.pages * PAGE_SIZE));
         let duration = cost.and_then(Result::ok).unwrap_or(0);
         self.snapshots.last = Some(Taken { busy: self.snapshots.busy, duration, usage });
+        self.snapshots.next_try = self.snapshots.busy + SHORTEST_INTERVAL;
     }
 
     fn anchor_period(&self) -> Option<u64> {
@@ -144,16 +141,16 @@ impl Image {
     pub fn snapshot_if_due(&mut self, now: u64) {
         let period = self.anchor_period();
         let snapshots = &mut self.snapshots;
-        let has_news = snapshots.read_cpu_time(&self.clock, now);
+        snapshots.read_cpu_time(&self.clock, now);
         if period.is_some_and(|period| now - snapshots.last_anchor >= period) {
             snapshots.last_anchor = now;
             self.take_snapshot(Occasion::Anchor);
-        } else if has_news
-            && snapshots.busy_since_last() >= SHORTEST_INTERVAL
-            && snapshots.can_afford(Usage::now())
-        {
-            snapshots.marks_in_a_row = 0;
-            self.take_snapshot(Occasion::Routine);
+        } else if snapshots.busy > snapshots.next_try {
+            snapshots.next_try = snapshots.busy;
+            if snapshots.can_afford(Usage::now()) {
+                snapshots.marks_in_a_row = 0;
+                self.take_snapshot(Occasion::Routine);
+            }
         }
     }
 
