@@ -1,5 +1,6 @@
 //! Notes: what people and analyses want to know of an image. A replay needs none of them.
 
+use alloc::boxed::Box;
 use alloc::string::String;
 use alloc::vec::Vec;
 
@@ -27,8 +28,8 @@ pub struct Note {
 /// What a note says.
 #[derive(Archive, Serialize, Deserialize, Clone, Debug, PartialEq)]
 pub enum NoteKind {
-    /// The first note of every image.
-    Started(Start),
+    /// The first note of every image. It is boxed, since the largest kind sets the size of all.
+    Started(Box<Start>),
     /// The last note of an image, unless it was killed or cut off.
     Ended(Ending),
     /// The image came this far. Written every 10 ms of running, so that a killed image has an end.

@@ -146,7 +146,7 @@ mod tests {
             position: at(number / 3 * 2 + 1),
             thread: ThreadId::FIRST,
             kind: match number % 17 {
-                _ if number == 0 => NoteKind::Started(start.clone()),
+                _ if number == 0 => NoteKind::Started(start.clone().into()),
                 0 => NoteKind::Mark(Mark::Throw),
                 _ => NoteKind::Heartbeat,
             },

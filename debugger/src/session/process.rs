@@ -139,19 +139,16 @@ fn culprit<'a>(trace: &'a Trace, root: &'a Image) -> &'a Image {
 }
 
 fn failed_by_itself(trace: &Trace, image: &Image) -> bool {
-    let has_mark = |wanted: &[Mark]| {
-        let mut notes = trace.notes_about(image.id, Topics::MARKS).map_while(|note| note.ok());
-        notes.any(|note| matches!(note.kind, NoteKind::Mark(mark) if wanted.contains(&mark)))
-    };
+    let notes = |topics| trace.notes_about(image.id, topics).map_while(|note| note.ok());
     match image.ending {
         Some(Ending::Signalled(signal)) => {
             // A runner that raises the signal that ended its child is only passing it on.
             let mut children = image.children.iter().filter_map(|&id| trace.image(id).ok());
             let is_echo = signal.code <= 0
-                && !has_mark(&[Mark::Abort])
-                && children.any(|child| status(after_execs(trace, child)) == status(image));
+                && children.any(|child| status(after_execs(trace, child)) == status(image))
+                && !notes(Topics::MARKS).any(|note| note.kind == NoteKind::Mark(Mark::Abort));
             !is_echo && !ROUTINE_SIGNALS.contains(&signal.number)
         }
-        _ => has_mark(&[Mark::Panic, Mark::GoPanic]),
+        _ => notes(Topics::PANICS).next().is_some(),
     }
 }

@@ -93,7 +93,7 @@ impl Recording {
         let mut log = FakeLog { id, memfd, written: 0 };
         let (executable, arguments, directory, auxiliary) = Default::default();
         let start = Start { origin, pid, executable, arguments, directory, auxiliary };
-        log.note(self, NoteKind::Started(start));
+        log.note(self, NoteKind::Started(start.into()));
         log
     }
 

@@ -75,7 +75,7 @@ fn attempt(way: Way, number: c_long, arguments: &[u64], text: &[u8]) -> Draft {
         thread: ThreadId::FIRST,
         kind,
     };
-    let notes = vec![note(0, NoteKind::Started(start)), note(1 << 30, NoteKind::Heartbeat)];
+    let notes = vec![note(0, NoteKind::Started(start.into())), note(1 << 30, NoteKind::Heartbeat)];
     let image = ImageDraft {
         id: ImageId::ROOT,
         events: vec![(resume, payload)],

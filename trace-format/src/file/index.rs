@@ -304,7 +304,7 @@ impl<'a> Walk<'a> {
                 .sort_by_key(|snapshot| (snapshot.place.position, !snapshot.begins_image));
             let image = Image {
                 id,
-                start,
+                start: *start,
                 first_position: first.position,
                 start_time: first.time,
                 ending: if let NoteKind::Ended(ending) = last.kind { Some(ending) } else { None },

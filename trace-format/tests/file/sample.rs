@@ -30,7 +30,7 @@ pub fn notes(notes: impl IntoIterator<Item = (u64, NoteKind)>) -> Vec<u8> {
 pub fn started(origin: Origin, name: &str) -> NoteKind {
     let (executable, arguments) = (name.into(), vec![name.into()]);
     let (directory, auxiliary) = Default::default();
-    NoteKind::Started(Start { origin, pid: 7, executable, arguments, directory, auxiliary })
+    NoteKind::Started(Start { origin, pid: 7, executable, arguments, directory, auxiliary }.into())
 }
 
 pub fn events(effects: impl IntoIterator<Item = Effect>) -> Vec<u8> {

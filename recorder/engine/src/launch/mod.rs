@@ -192,13 +192,13 @@ impl Image {
             size += argument.len() + 16;
             size <= MOST_ARGUMENT_BYTES
         };
-        self.note(NoteKind::Started(Start {
+        self.note(NoteKind::Started(Box::new(Start {
             origin,
             pid: *pid,
             executable: executable.clone(),
             arguments: arguments.iter().take_while(fits).cloned().collect(),
             directory: kernel::working_folder(),
             auxiliary: auxiliary.clone(),
-        }));
+        })));
     }
 }
