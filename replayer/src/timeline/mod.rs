@@ -86,6 +86,11 @@ impl Runner {
         !self.is_anchored() && self.replayed >= self.fork_time()
     }
 
+    /// Whether a rung here should be a checkpoint. Anchors that save much memory are soon lost.
+    fn needs_solid_rung(&self) -> bool {
+        self.is_worth_keeping() || self.replayed >= self.fork_time() * REPLAYING_PER_FORKING
+    }
+
     /// Whether it has replayed for `least`, and for long enough to pay for a checkpoint.
     pub fn is_checkpoint_due(&self, least: Duration) -> bool {
         // New pages would have faulted with no checkpoint too.
@@ -360,7 +365,7 @@ impl Timeline {
             self.clearing.store(progress.last_irreversible.saturating_add(1), Ordering::Relaxed);
             let is_rung = rung.is_some_and(|rung| progress.position >= rung);
             let least = USUAL_INTERVAL * if rung.is_some() { BETWEEN_RUNGS } else { 1 };
-            if runner.is_checkpoint_due(least) || is_rung && runner.is_worth_keeping() {
+            if runner.is_checkpoint_due(least) || is_rung && runner.needs_solid_rung() {
                 self.checkpoint(runner)?;
             }
             if rung
