@@ -39,6 +39,12 @@ pub(super) fn shape(
             let option = only_field(inspector, &field("inner")?)?;
             enums::payload(inspector, &option)?.map_or_else(unset, |value| labelled(value, None))
         }
+        ("lazy", "LazyCell") => {
+            let state = only_field(inspector, &field("state")?)?;
+            let is_set = enums::active(inspector, &state)?.member.name == "Init";
+            let value = enums::payload(inspector, &state)?.filter(|_| is_set);
+            value.map_or_else(unset, |value| labelled(value, None))
+        }
         ("cell", "RefCell") => {
             let note = match object.find_number(inspector, "borrow")? as i64 {
                 0 => None,

@@ -109,6 +109,11 @@ fn standard(inspector: &Inspector<'_>, object: &Object, name: &str) -> Result<Op
             ))
         }
         "Range" => titled(format!("{}..{}", bound("start")?, bound("end")?)),
+        "RangeFrom" => titled(format!("{}..", bound("start")?)),
+        "RangeTo" => titled(format!("..{}", bound("end")?)),
+        "RangeInclusive" if object.of.path().starts_with("core::range::") => {
+            titled(format!("{}..={}", bound("start")?, bound("last")?))
+        }
         "RangeInclusive" if object.find_number(inspector, "exhausted") == Ok(0) => {
             titled(format!("{}..={}", bound("start")?, bound("end")?))
         }
