@@ -19,6 +19,7 @@ use self::session::Session;
 use crate::measure::median;
 use crate::table::{self, mebibytes, milliseconds};
 
+const OPENINGS: u32 = 21;
 const JUMPS: u64 = 40;
 /// For a program whose jumps take seconds.
 const SLOW_JUMPS: u64 = 5;
@@ -78,6 +79,14 @@ fn first_actions(program: Program, recorded: &Recorded, uses_cpu_time: bool) {
         note(program, "Conditions a second", &format!("{millions:.1} million"));
         note(program, "Pause", &milliseconds(session.pause()));
     }
+}
+
+fn compare_opening(short: &Recorded, long: &Recorded, uses_cpu_time: bool) {
+    let open = |recorded| Session::open(recorded, "failure", uses_cpu_time).1;
+    let pairs = Vec::from_iter((0..OPENINGS).map(|_| [short, long].map(open)));
+    let [short, long] = [0, 1].map(|which| median(pairs.iter().map(|pair| pair[which])));
+    let action = format!("Open, against a tenth of the length, medians of {OPENINGS} in turn");
+    note(Program::Long, &action, &format!("{}, {}", milliseconds(long), milliseconds(short)));
 }
 
 fn searches_with_no_index(program: Program, recorded: &Recorded, uses_cpu_time: bool) {
@@ -160,6 +169,13 @@ pub fn run(options: &Options) {
         if parts.contains(&Part::Searches) && *program != Program::Long {
             searches_with_no_index(*program, recorded, *cpu_time);
         }
+    }
+    let recording = |wanted| recordings.iter().find(|(program, _)| *program == wanted);
+    if parts.contains(&Part::First)
+        && let Some(((_, short), (_, long))) =
+            recording(Program::Compute).zip(recording(Program::Long))
+    {
+        compare_opening(short, long, *cpu_time);
     }
     if parts.contains(&Part::Indexed) {
         let open = |recorded| Session::open(recorded, "failure", *cpu_time).0;
