@@ -10,8 +10,8 @@ use backspool_trace_format::{Backing, FileId, Protection};
 
 use super::History;
 use crate::target::{
-    Address, Architecture, Bytes, FileMapping, MappedFile, MissingFile, Registers, StoredFiles,
-    Target, TargetError, Thread, ThreadId,
+    Address, Architecture, Bytes, FileMapping, MappedFile, MissingFile, Registers, Target,
+    TargetError, Thread, ThreadId,
 };
 
 /// One image of a trace at the position where its replay stands.
@@ -69,9 +69,9 @@ impl Target for ReplayTarget {
             message: format!("cannot read {} from the trace: {cause}", file.path.display()),
             build_id: None,
         };
-        let stored = self.replay.trace().file(FileId(file.key));
-        let stored = stored.ok_or_else(|| missing("it was not stored".to_owned()))?;
-        StoredFiles::unpack(self.replay.trace(), stored).map_err(|error| missing(error.to_string()))
+        let file = self.replay.mapped_file(FileId(file.key));
+        let file = file.map_err(|error| missing(error.to_string()))?;
+        Bytes::map(&file).map_err(|error| missing(error.to_string()))
     }
 
     fn auxiliary_vector(&self) -> Vec<[u64; 2]> {

@@ -29,11 +29,11 @@ impl Bytes {
         Self::map(&File::open(path)?)
     }
 
-    /// Maps an open file.
+    /// Maps an open file. The map is private, since older kernels refuse to share a sealed file.
     pub fn map(file: &File) -> io::Result<Self> {
         // SAFETY: the map is read-only, and is sound unless another process rewrites the file in
         // place. Linkers and package managers replace files, which leaves this one as it is.
-        Ok(Self::new(unsafe { memmap2::Mmap::map(file) }?))
+        Ok(Self::new(unsafe { memmap2::MmapOptions::new().map_copy_read_only(file) }?))
     }
 
     /// An empty file in memory, to fill and then map.

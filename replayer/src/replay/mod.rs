@@ -5,6 +5,7 @@ mod moving;
 mod walking;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::mem;
 use std::ops::{ControlFlow, RangeInclusive};
 use std::sync::atomic::Ordering;
@@ -12,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use backspool_replay_engine::protocol::Goal;
 use backspool_trace_format::file::Trace;
-use backspool_trace_format::{Address, ImageId, Mapping, Position, Registers, ThreadId};
+use backspool_trace_format::{Address, FileId, ImageId, Mapping, Position, Registers, ThreadId};
 
 use crate::background::Background;
 use crate::detour::Detour;
@@ -128,6 +129,12 @@ impl Replay {
     /// The mappings, in order of address.
     pub fn mappings(&self) -> &[Mapping] {
         &self.view.mappings
+    }
+
+    /// A file that the program mapped, to be mapped privately. It is the one that the workers use,
+    /// so a large program is unpacked once.
+    pub fn mapped_file(&self, id: FileId) -> Result<File> {
+        self.timeline.mapped_file(id)
     }
 
     /// Reads up to the first byte that is not mapped, and returns how many bytes that was.

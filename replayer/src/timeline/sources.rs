@@ -1,12 +1,13 @@
 //! Where a runner comes from: a spare, a checkpoint, a snapshot or the start.
 
+use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use backspool_replay_engine::protocol::Goal;
 use backspool_trace_format::file::{OpenSnapshot, Snapshot};
-use backspool_trace_format::{EventKind, Position};
+use backspool_trace_format::{EventKind, FileId, Position};
 
 use super::{Arrival, Journey, Runner, Timeline};
 use crate::worker::Worker;
@@ -47,6 +48,11 @@ impl Timeline {
             *blank = Arc::new(Worker::launch(Arc::clone(&self.trace))?);
         }
         Ok(Arc::clone(&blank))
+    }
+
+    /// A file that the program mapped.
+    pub fn mapped_file(&self, id: FileId) -> Result<File> {
+        self.blank()?.mapped_file(id)
     }
 
     fn snapshots(&self) -> &[Snapshot] {

@@ -7,6 +7,7 @@ mod packing;
 mod supply;
 mod usage;
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -19,7 +20,7 @@ use backspool_replay_engine::protocol::{
 use backspool_replay_engine::walk::{Trail, Walk};
 use backspool_runtime::Estimates;
 use backspool_trace_format::file::{OpenSnapshot, Trace};
-use backspool_trace_format::{Features, ImageId, Position, Span};
+use backspool_trace_format::{Features, FileId, ImageId, Position, Span};
 use nix::unistd::Pid;
 
 use self::family::Family;
@@ -136,6 +137,11 @@ impl Worker {
     /// One of the trace's snapshots.
     pub fn snapshot(&self, image: ImageId, index: usize) -> Result<Arc<OpenSnapshot>> {
         self.supply.snapshot(image, index)
+    }
+
+    /// A file that the program mapped, as this worker's family gets it.
+    pub fn mapped_file(&self, id: FileId) -> Result<File> {
+        Ok(self.supply.file(id)?.file.try_clone()?)
     }
 
     /// The latest position that it can [rewind](Self::rewind) to, a short way before `target`.
