@@ -14,7 +14,7 @@ use crate::{RangeMap, layout, sys};
 /// Stores are told apart by their addresses modulo this.
 pub const SURVEY_PERIOD: u64 = 1 << 32;
 const CHUNK_SIZE: u64 = SURVEY_PERIOD / TABLE_ENTRIES as u64;
-/// A store near the end of the period spills into the extra page.
+/// The skew, and a store near the end of the period, spill into the extra page.
 const SHADOW: Span = Span::new(Address(abi::WRITE_SHADOW), SURVEY_PERIOD + PAGE_SIZE);
 /// No store that translated code marks is longer.
 const LINE: u64 = abi::WATCH_REACH + 1;
@@ -129,7 +129,9 @@ fn marked(part: Span) -> Vec<Span> {
         _ => spans.push(Span::new(start, length)),
     };
     // SAFETY: it lies within the shadow, which the caller owns.
-    let marks = unsafe { marks(Span::new(SHADOW.start + part.start.0, part.length)) };
+    let marks = unsafe {
+        marks(Span::new(SHADOW.start + abi::WRITE_SHADOW_SKEW + part.start.0, part.length))
+    };
     for (line, offset) in marks.as_chunks::<{ LINE as usize }>().0.iter().zip(0..) {
         let start = part.start + offset * LINE;
         let words = line.as_chunks().0.iter().map(|&word| u64::from_ne_bytes(word));

@@ -66,6 +66,9 @@ pub const BLOCK_SIZE: u64 = 0x38_0000;
 pub const LIVE_TO_SEEN: u64 = 192 << 30;
 /// A byte for each value of an address's low 32 bits, which a store sets during a survey.
 pub const WRITE_SHADOW: u64 = 0x5620_0000_0000;
+/// Each of those bytes is so much further on. At the offset in its page of the byte that it stands
+/// for, it would stall the next load of that byte: Zen 3 then takes 8 times as long for a tight loop.
+pub const WRITE_SHADOW_SKEW: u64 = 0x840;
 /// Where the [busy page](crate::Options::busy_page) can be written.
 pub const BYPASS: u64 = 0x5630_0000_0000;
 /// A sieve jumps this many bytes past the address in r10 to pass its breakpoint by.

@@ -173,7 +173,7 @@ impl Emitter<'_> {
         code.bytes(SWAP_SCRATCH);
         code.lea(SCRATCH, Memory::at(SCRATCH, abi::WRITE_SHADOW.swap_bytes() as i32));
         code.bytes(SWAP_SCRATCH);
-        fill(code, Memory::at(SCRATCH, 0), size);
+        fill(code, Memory::at(SCRATCH, abi::WRITE_SHADOW_SKEW as i32), size);
         code.bytes(SWAP_LOW_SCRATCH);
         code.copy_low_16(SCRATCH, SCRATCH);
         fill(code, Memory::at(SCRATCH, abi::WRITTEN_CHUNKS as i32), 1);
