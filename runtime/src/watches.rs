@@ -12,6 +12,8 @@ use backspool_translator::abi::TABLE_ENTRIES;
 
 /// A fault on a guard costs about as much as filtering the stores of so many ticks.
 const TICKS_PER_FAULT: u64 = 1 << 13;
+/// A way around the guard slows little, so it pays even if faults are so many ticks apart.
+const TICKS_PER_AVOIDABLE_FAULT: u64 = 1 << 19;
 /// Changing to the filter means translating again, which costs about as much as so many faults.
 const FAULTS_IN_A_BURST: u64 = 256;
 /// The guards are tried again after so many ticks.
@@ -62,8 +64,9 @@ impl Watches {
     }
 
     pub fn count_fault(&mut self, now: Ticks, page: Address) {
-        self.faults_repaid = self.faults_repaid.max(now.0).saturating_add(TICKS_PER_FAULT);
-        if self.faults_repaid - now.0 > FAULTS_IN_A_BURST * TICKS_PER_FAULT {
+        let cost = self.busy_page.map_or(TICKS_PER_AVOIDABLE_FAULT, |_| TICKS_PER_FAULT);
+        self.faults_repaid = self.faults_repaid.max(now.0).saturating_add(cost);
+        if self.faults_repaid - now.0 > FAULTS_IN_A_BURST * cost {
             self.faults_repaid = now.0;
             match self.busy_page.take() {
                 None => self.busy_page = Some(page),
