@@ -43,11 +43,13 @@ impl Copies {
             (0..last).filter(|&index| self.0[index].frozen.occasion != Occasion::Anchor);
         let (needed, spare): (Vec<_>, Vec<_>) =
             droppable.partition(|&index| self.serves_failure(index));
-        // Dropping where the gap is smallest for its age keeps them denser towards the present.
+        // Dropping where the gap is smallest for its age keeps them denser towards the present. A few
+        // are spread evenly, or none would be near the middle.
+        let bias = if allowed > MOST as usize / 2 { 0.5 } else { 0.0 };
         let loss = |index: usize| {
             let gap = times[index + 1]
                 .saturating_sub(index.checked_sub(1).map_or(0, |before| times[before]));
-            gap as f64 / (times[last].saturating_sub(times[index]) as f64).sqrt()
+            gap as f64 / (times[last].saturating_sub(times[index]) as f64).powf(bias)
         };
         if spare.len() >= allowed {
             // The one before the newest may yet serve a failure.
@@ -183,6 +185,19 @@ mod tests {
         let Some(Item::Snapshots { copies, .. }) = copies.into_item(true, time) else { panic!() };
         assert!(copies[..3].iter().all(|copy| copy.is_needed));
         assert_eq!(times(&Copies(copies))[..3], [200, 200, 199]);
+    }
+
+    #[test]
+    fn a_large_image_always_has_one_near_the_middle() {
+        for resident in [500 << 20, 8 << 30] {
+            let mut copies = Copies::default();
+            for time in 1..=300 {
+                let frozen = Frozen { time: time * STEP, resident, ..Frozen::default() };
+                copies.add(frozen, UnixStream::pair().unwrap().0.into());
+                let is_near = |it: &u64| (30..=70).contains(&(it * 100 / time));
+                assert!(time < 10 || times(&copies).iter().any(is_near), "{:?}", times(&copies));
+            }
+        }
     }
 
     #[test]
