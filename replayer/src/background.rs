@@ -12,7 +12,7 @@ use backspool_replay_engine::protocol::{Goal, Halt, Run};
 use backspool_trace_format::Position;
 use backspool_trace_format::file::Topics;
 
-use crate::checkpoints::{MAX_CHECKPOINTS, process_overhead};
+use crate::checkpoints::{MAX_CHECKPOINTS, Maker, process_overhead};
 use crate::error::despite_kills;
 use crate::index::{Cache, Stretch};
 use crate::timeline::{Runner, Timeline, at_ticks};
@@ -37,7 +37,7 @@ const LEGS_WORTH_CACHING: usize = 3;
 struct Agenda {
     motions: usize,
     last_motion: Instant,
-    /// A position that is shown with no worker there.
+    /// A position that is shown with no ladder up to it.
     unprepared: Option<Position>,
     is_indexing: bool,
 }
@@ -225,7 +225,7 @@ impl Shared {
             }
             pass.frontier = if is_over { timeline.end } else { runner.position() };
             if !is_over {
-                timeline.checkpoint_beyond_budget(&mut runner)?;
+                timeline.checkpoint_beyond_budget(&mut runner, Maker::Pass)?;
             }
             timeline.make_room(&runner, &|| self.await_turn().is_ok());
         }

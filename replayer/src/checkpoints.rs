@@ -3,7 +3,9 @@
 //! Losing a checkpoint leaves a gap, which a later seek must replay. A gap hurts in proportion to
 //! how near it is to the user, so the checkpoint to go is the one whose gap is smallest for its
 //! distance. That spaces them exponentially. Beyond a fraction of the recording all distances count
-//! the same, so that a jump to anywhere is about as quick.
+//! the same, so that a jump to anywhere is about as quick. What motions have left that far away goes
+//! before any of the pass's own: such checkpoints come in close groups that share their pages, so each
+//! alone would seem to free nothing.
 //!
 //! Checkpoints that come from one loading of the image share pages. Each is charged for those that it
 //! alone held when it was made. When one goes, what that really frees is measured, and its next of
@@ -43,6 +45,16 @@ pub struct Checkpoint {
     memory: Memory,
     /// The bytes that packing it has saved, once it has had its turn.
     saved: Option<u64>,
+    maker: Maker,
+}
+
+/// What left a checkpoint.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Maker {
+    /// The pass over the whole recording.
+    Pass,
+    /// A motion, or the preparation for one.
+    Motion,
 }
 
 impl Checkpoint {
@@ -103,13 +115,13 @@ impl Checkpoints {
     }
 
     /// Adds a worker, unless there is one at its position.
-    pub fn park(&mut self, worker: Worker, mut memory: Memory) {
+    pub fn park(&mut self, worker: Worker, mut memory: Memory, maker: Maker) {
         // What it shares with a runner is nobody else's.
         if !self.workers().any(|parked| parked.is_kin_of(&worker)) {
             memory.private = memory.resident;
         }
         let position = worker.position();
-        let checkpoint = Checkpoint { worker: Arc::new(worker), memory, saved: None };
+        let checkpoint = Checkpoint { worker: Arc::new(worker), memory, saved: None, maker };
         self.parked.entry(position).or_insert(checkpoint);
     }
 
@@ -210,7 +222,9 @@ impl Checkpoints {
             true => all[index].cost().min(all.get(index + 1).map_or(u64::MAX, unpacked_cost)),
             false => 1,
         };
-        let victim = least_useful(&positions, gain, self.focus, self.end)?;
+        let makers: Vec<Maker> = all.iter().map(|it| it.maker).collect();
+        let victim = left_behind(&positions, &makers, self.focus, self.end)
+            .or_else(|| least_useful(&positions, gain, self.focus, self.end))?;
         self.parked.remove(&victim)
     }
 
@@ -218,12 +232,34 @@ impl Checkpoints {
     pub fn bequeath(&mut self, gone: &Checkpoint, freed: u64) {
         let kin = self.parked.values_mut().filter(|it| it.worker.is_kin_of(&gone.worker));
         let is_too_early = |it: &Checkpoint| it.worker.position() < gone.worker.position();
-        if let Some(next) = kin.reduce(|heir, later| if is_too_early(heir) { later } else { heir })
+        let next = kin.reduce(|heir, later| if is_too_early(heir) { later } else { heir });
+        // The pass holds no page that a motion wrote.
+        if let Some(next) = next.filter(|it| gone.maker == Maker::Pass || it.maker == Maker::Motion)
         {
             let pages = next.memory.private.saturating_add(gone.memory.private);
             next.memory.private = pages.saturating_sub(freed).min(next.memory.resident);
         }
     }
+}
+
+/// The distance beyond which all count the same.
+fn far(positions: &[Position], end: Position) -> u64 {
+    let start = positions.first().map_or(0, |first| first.ticks.0);
+    (end.ticks.0.saturating_sub(start) / FAR_FRACTION).max(NEAR)
+}
+
+/// The farthest of these rising positions that a motion has left far from the user, among the pass's.
+fn left_behind(
+    positions: &[Position],
+    makers: &[Maker],
+    focus: Position,
+    end: Position,
+) -> Option<Position> {
+    let passed = makers.iter().rposition(|&maker| maker == Maker::Pass)?;
+    let distance = |position: &Position| position.ticks.0.abs_diff(focus.ticks.0);
+    let of_motions = (1..passed).filter(|&index| makers[index] == Maker::Motion);
+    let farthest = of_motions.map(|index| positions[index]).max_by_key(distance);
+    farthest.filter(|it| distance(it) > far(positions, end))
 }
 
 /// Which of these rising positions to give up, never the first: the least harm for its `gain`.
@@ -233,7 +269,7 @@ fn least_useful(
     focus: Position,
     end: Position,
 ) -> Option<Position> {
-    let far = (end.ticks.0.saturating_sub(positions.first()?.ticks.0) / FAR_FRACTION).max(NEAR);
+    let far = far(positions, end);
     let harm = |index: usize| {
         let (previous, this) = (positions[index - 1].ticks.0, positions[index].ticks.0);
         let next = positions.get(index + 1).map_or(end.ticks.0.max(this), |next| next.ticks.0);
@@ -256,6 +292,19 @@ mod tests {
 
     fn at(ticks: u64) -> Position {
         Position { ticks: Ticks(ticks), pc: Address(0) }
+    }
+
+    #[test]
+    fn what_motions_left_far_away_goes_first_where_the_pass_has_been() {
+        use Maker::{Motion, Pass};
+        let positions = [0, 100, 110, 200, 210, 300, 310].map(|it| at(it << 20));
+        let makers = [Motion, Pass, Motion, Pass, Motion, Pass, Motion];
+        let victim = |count, focus: u64| {
+            left_behind(&positions[..count], &makers[..count], at(focus << 20), at(400 << 20))
+        };
+        assert_eq!(victim(7, 0), Some(positions[4]));
+        assert_eq!(victim(7, 399), Some(positions[2]));
+        assert_eq!(victim(5, 115), None, "one is near, and the other is ahead of the pass");
     }
 
     #[test]

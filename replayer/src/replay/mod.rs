@@ -36,6 +36,8 @@ pub struct Replay {
     /// Between motions it stands at the view, if it is there at all. It is made when it is needed.
     current: Mutex<Option<Runner>>,
     view: Arc<View>,
+    /// Where the last seek ended, if it left no ladder.
+    without_ladder: Option<Position>,
     output: KeptOutput,
 }
 
@@ -68,13 +70,15 @@ impl Replay {
     pub fn open_with(trace: Arc<Trace>, image: ImageId, settings: Settings) -> Result<Self> {
         let open = || Timeline::open(Arc::clone(&trace), image, settings.clone());
         let timeline = Arc::new(despite_kills(open)?);
-        let (view, current) =
-            despite_kills(|| moving::look_at(&timeline, timeline.start, &Control::default()))?;
+        let (view, current) = despite_kills(|| {
+            moving::look_at(&timeline, timeline.start, timeline.start, &Control::default())
+        })?;
         Ok(Self {
             background: Arc::new(Background::start(Arc::clone(&timeline))?),
             timeline,
             current: Mutex::new(current),
             view: Arc::new(view),
+            without_ladder: None,
             output: KeptOutput::default(),
         })
     }
@@ -87,6 +91,7 @@ impl Replay {
             timeline: Arc::clone(&self.timeline),
             current: Mutex::default(),
             view: Arc::clone(&self.view),
+            without_ladder: None,
             output: KeptOutput::default(),
         }
     }

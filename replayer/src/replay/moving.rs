@@ -9,28 +9,33 @@ use backspool_trace_format::Position;
 use super::Replay;
 use crate::error::despite_kills;
 use crate::output::KeptOutput;
-use crate::timeline::{Arrival, Journey, Runner, Timeline};
+use crate::timeline::{Arrival, Journey, Runner, Timeline, at_ticks};
 use crate::view::View;
 use crate::worker::Worker;
 use crate::{Control, Error, Probes, Result, Stop, WorkerFault, lock, search};
 
 /// A seek forwards by fewer ticks than this needs no second worker, since it is over at once.
 const SHORT_SEEK: u64 = 1 << 16;
+/// A seek by more ticks than this leaves its ladder to the background, since that can take longer
+/// than getting there.
+const FAR_SEEK: u64 = 1 << 26;
 
 fn reach(timeline: &Timeline, target: Position, control: &Control) -> Result<Runner> {
     Ok(timeline.reach(target, target, control, &|| false)?.ok_or(WorkerFault::Abandoned)?)
 }
 
-/// The view of the first position at or after `target`, with the runner there if it took one.
+/// The view of the first position at or after `target`, with the runner there if it took one. That
+/// has left a ladder up to `top`.
 pub fn look_at(
     timeline: &Timeline,
     target: Position,
+    top: Position,
     control: &Control,
 ) -> Result<(View, Option<Runner>)> {
     if let Some(snapshot) = timeline.snapshot_at(target)? {
         return Ok((View::of_snapshot(snapshot, target), None));
     }
-    let runner = reach(timeline, target, control)?;
+    let runner = timeline.reach(target, top, control, &|| false)?.ok_or(WorkerFault::Abandoned)?;
     Ok((View::of_worker(&runner.worker)?, Some(runner)))
 }
 
@@ -72,7 +77,8 @@ impl Replay {
         let result = background.pause_for(|| despite_kills(|| self.attempt(&mut motion)));
         mem::take(&mut self.output).pieces.into_iter().for_each(|piece| output.push(piece));
         self.output = output;
-        if result.is_ok() && self.current().is_none() {
+        let lacks_ladder = self.current().is_none() || self.without_ladder == Some(self.position());
+        if result.is_ok() && lacks_ladder {
             background.prepare(self.position());
         }
         self.timeline.checkpoints().focus = self.position();
@@ -130,8 +136,12 @@ impl Replay {
                 timeline.checkpoint_if_worthwhile(current)?;
             }
         }
-        let (view, runner) = look_at(&timeline, target, control)?;
+        let is_far =
+            timeline.settings.use_index && target.ticks.0.abs_diff(here.ticks.0) > FAR_SEEK;
+        let top = if is_far { at_ticks(u64::MAX) } else { target };
+        let (view, runner) = look_at(&timeline, target, top, control)?;
         self.view = Arc::new(view);
+        self.without_ladder = is_far.then(|| self.position());
         if let Some(left) = mem::replace(self.current(), runner) {
             timeline.retire(left);
         }

@@ -19,7 +19,7 @@ use backspool_replay_engine::protocol::{
 use backspool_trace_format::file::Trace;
 use backspool_trace_format::{Address, ImageId, PAGE_SIZE, Position, Ticks};
 
-use crate::checkpoints::Checkpoints;
+use crate::checkpoints::{Checkpoints, Maker};
 use crate::index::Index;
 use crate::worker::{Memory, Worker};
 use crate::{Control, Error, Result, Settings, WorkerFault, lock, origin};
@@ -88,7 +88,7 @@ impl Runner {
 
     /// Whether a rung here should be a checkpoint. Anchors that save much memory are soon lost.
     fn needs_solid_rung(&self) -> bool {
-        self.is_worth_keeping() || self.replayed >= self.fork_time() * REPLAYING_PER_FORKING
+        self.is_worth_keeping() || self.is_checkpoint_due(Duration::ZERO)
     }
 
     /// Whether it has replayed for `least`, and for long enough to pay for a checkpoint.
@@ -236,16 +236,16 @@ impl Timeline {
 
     /// Leaves a checkpoint where the runner stands.
     pub fn checkpoint(&self, runner: &mut Runner) -> Result<()> {
-        self.checkpoint_beyond_budget(runner).inspect(|()| self.evict(1.0))
+        self.checkpoint_beyond_budget(runner, Maker::Motion).inspect(|()| self.evict(1.0))
     }
 
     /// [`Self::checkpoint`] for a caller that makes room itself.
-    pub fn checkpoint_beyond_budget(&self, runner: &mut Runner) -> Result<()> {
+    pub fn checkpoint_beyond_budget(&self, runner: &mut Runner, maker: Maker) -> Result<()> {
         if self.parked_before(runner.position()) != Some(runner.position()) {
             let memory = runner.memory();
             let copy = runner.worker.fork()?;
             self.forks.fetch_add(1, Ordering::Relaxed);
-            self.checkpoints().park(copy, memory);
+            self.checkpoints().park(copy, memory, maker);
             runner.before = runner.worker.footprint();
         }
         runner.replayed = Duration::ZERO;
@@ -254,7 +254,7 @@ impl Timeline {
 
     fn park(&self, runner: Runner) {
         let memory = runner.memory();
-        self.checkpoints().park(runner.worker, memory);
+        self.checkpoints().park(runner.worker, memory, Maker::Motion);
         self.evict(1.0);
     }
 
