@@ -7,7 +7,7 @@ use super::PREAMBLE_SIZE;
 use super::chunk::{HEADER_SIZE, Header, Kind};
 use super::source::{Located, Source};
 
-/// How many chunks a directory lists.
+/// How many chunks a directory lists, but for the last. A trace with fewer has none.
 pub(super) const ENTRIES: usize = 512;
 /// The chunk of the outcome is smaller than this.
 const TAIL_SIZE: u64 = 256;

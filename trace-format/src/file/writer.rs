@@ -57,14 +57,15 @@ impl<W: Write> Writer<W> {
         }
         self.write(chunk)?;
         self.unlisted.push(chunk.header.to_bytes());
-        if self.unlisted.len() == directory::ENTRIES {
-            let label = Label { subject: self.directory, ..Label::of(Kind::DIRECTORY) };
-            let chunk = self.encoder.encode(label, self.unlisted.as_flattened())?;
-            self.unlisted.clear();
-            self.directory = self.offset;
-            self.write(&chunk)?;
-        }
-        Ok(())
+        if self.unlisted.len() == directory::ENTRIES { self.list() } else { Ok(()) }
+    }
+
+    fn list(&mut self) -> io::Result<()> {
+        let label = Label { subject: self.directory, ..Label::of(Kind::DIRECTORY) };
+        let chunk = self.encoder.encode(label, self.unlisted.as_flattened())?;
+        self.unlisted.clear();
+        self.directory = self.offset;
+        self.write(&chunk)
     }
 
     fn write(&mut self, chunk: &Chunk) -> io::Result<()> {
@@ -135,6 +136,9 @@ impl<W: Write> Writer<W> {
     /// Writes the last chunk. Without an outcome the trace is left as one that was cut short.
     pub fn finish(mut self, outcome: Option<Outcome>) -> io::Result<W> {
         if let Some(outcome) = outcome {
+            if self.directory != 0 {
+                self.list()?;
+            }
             let label =
                 Label { subject: self.directory, start: self.offset, ..Label::of(Kind::OUTCOME) };
             let chunk = self.encoder.encode(label, &serialize(&outcome)?)?;
