@@ -18,7 +18,7 @@ use crate::protocol::Occasion;
 const MILLISECOND: u64 = 1_000_000;
 /// An image that has computed for less than this is replayed from its start at once.
 const WORTHWHILE: u64 = 200 * MILLISECOND;
-const SHORTEST_INTERVAL: u64 = 400 * MILLISECOND;
+const SHORTEST_INTERVAL: u64 = 500 * MILLISECOND;
 /// Copies may take one part in this many of the time that the guest computes.
 const SHARE: u64 = 64;
 /// What it takes to copy a page when it is written, in nanoseconds.
