@@ -30,7 +30,8 @@ const WORKERS_OWN_PAGES: u64 = 640 << 10;
 /// The share of the budget that may go on that and on page tables.
 const OVERHEAD_SHARE: f64 = 0.4;
 /// A leg with too few heartbeats ends when it has taken this many times as long as it should.
-const SLOWEST_LEG: u32 = 4;
+/// A survey alone can make it six times as slow, and extra legs would overrun the budget.
+const SLOWEST_LEG: u32 = 16;
 /// A recording with fewer legs is indexed again in no time.
 const LEGS_WORTH_CACHING: usize = 3;
 
