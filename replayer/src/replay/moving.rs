@@ -142,8 +142,11 @@ impl Replay {
         let (view, runner) = look_at(&timeline, target, top, control)?;
         self.view = Arc::new(view);
         self.without_ladder = is_far.then(|| self.position());
-        if let Some(left) = mem::replace(self.current(), runner) {
-            timeline.retire(left);
+        match mem::replace(self.current(), runner) {
+            // As a checkpoint it would be the first to go, and making room for it takes time.
+            Some(left) if is_far => timeline.keep_if_anchored(left),
+            Some(left) => timeline.retire(left),
+            None => {}
         }
         Ok(stop)
     }
