@@ -16,6 +16,8 @@ TEST {
     OK(msgctl(queue, IPC_STAT, &status));
     OK(msgctl(0, IPC_INFO, (void *)&limits));
     OK(msgctl(queue, IPC_RMID, NULL));
-    printf("%ld %s %d %d\n", received.type, received.text, status.msg_lrpid == getpid(), limits.msgmax);
+    // The kernel names the thread if it was already waiting, and otherwise its process.
+    int is_receiver = status.msg_lrpid == getpid() || status.msg_lrpid == gettid();
+    printf("%ld %s %d %d\n", received.type, received.text, is_receiver, limits.msgmax);
     OBSERVE(status);
 }
